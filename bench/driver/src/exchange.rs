@@ -1,0 +1,205 @@
+//! The request that a run repeats, and the check of each answer to it.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use memchr::memmem;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+/// Ids count up from here and keep their width, so a request is a template with digits patched in.
+pub const FIRST_ID: u64 = 1_000_000_000;
+const ID_WIDTH: usize = 10;
+const REVISION: &str = "2026-07-28";
+/// Long texts have the quotes and line ends of a real document, which JSON must escape.
+const PROSE: &str = " A cannon rests on two pins, one each side, and each pin is called a \"trunnion\".\n";
+
+pub enum Task {
+    /// Call `echo` with the request's id followed by this text, so no two answers are alike.
+    Echo { suffix: String },
+    /// List the tools, and expect this many.
+    List { tools: usize },
+}
+
+impl Task {
+    pub fn echo(text_bytes: usize) -> Self {
+        Self::Echo { suffix: PROSE.chars().cycle().take(text_bytes.saturating_sub(ID_WIDTH)).collect() }
+    }
+
+    pub fn stdio_request(&self) -> Template {
+        Template::new(self.body() + "\n")
+    }
+
+    pub fn http_request(&self, port: u16) -> Template {
+        let body = self.body();
+        let routing = match self {
+            Self::Echo { .. } => "Mcp-Method: tools/call\r\nMcp-Name: echo",
+            Self::List { .. } => "Mcp-Method: tools/list",
+        };
+        Template::new(format!(
+            "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: {REVISION}\r\n\
+             {routing}\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        ))
+    }
+
+    fn body(&self) -> String {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": REVISION,
+            "io.modelcontextprotocol/clientInfo": {"name": "bench-driver", "version": "1.0.0"},
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let (method, params) = match self {
+            Self::Echo { suffix } => {
+                let arguments = json!({"text": format!("{FIRST_ID}{suffix}")});
+                ("tools/call", format!(r#""name":"echo","arguments":{arguments},"#))
+            }
+            Self::List { .. } => ("tools/list", String::new()),
+        };
+        format!(
+            r#"{{"jsonrpc":"2.0","id":{FIRST_ID},"method":"{method}","params":{{{params}"_meta":{meta}}}}}"#
+        )
+    }
+
+    /// The id that a correct answer bears, or `None` for a notification. Anything else is an error.
+    pub fn check(&self, message: &[u8]) -> Result<Option<u64>> {
+        self.answered_id(message).with_context(|| format!("wrong answer: {}", excerpt(message)))
+    }
+
+    fn answered_id(&self, message: &[u8]) -> Result<Option<u64>> {
+        let (id, result) = match serde_json::from_str(str::from_utf8(message)?)? {
+            Message { id: None, method: Some(_), .. } => return Ok(None),
+            Message { id: Some(id), result: Some(result), error: None, .. } => (id, result),
+            _ => bail!("not a result"),
+        };
+        ensure!(!result.is_error, "the tool failed");
+        match self {
+            Self::Echo { suffix } => {
+                let [block] = &result.content[..] else { bail!("not one content block") };
+                let echoed = block.text.split_at_checked(ID_WIDTH);
+                let same = echoed.is_some_and(|(digits, rest)| digits.parse() == Ok(id) && rest == suffix);
+                ensure!(block.kind == "text" && same, "not the text that was sent");
+            }
+            Self::List { tools } => {
+                let names: HashSet<_> = result.tools.iter().map(|tool| &tool.name).collect();
+                ensure!(names.len() == *tools, "{} tools in place of {tools}", names.len());
+            }
+        }
+        Ok(Some(id))
+    }
+}
+
+/// The start of what a server sent, for an error message.
+pub fn excerpt(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(400)])
+}
+
+pub struct Template {
+    bytes: Vec<u8>,
+    id_offsets: Vec<usize>,
+}
+
+impl Template {
+    fn new(request: String) -> Self {
+        let id_offsets = memmem::find_iter(request.as_bytes(), &FIRST_ID.to_string()).collect();
+        Self { bytes: request.into_bytes(), id_offsets }
+    }
+
+    pub fn append(&self, id: u64, output: &mut Vec<u8>) {
+        let start = output.len();
+        output.extend_from_slice(&self.bytes);
+        for offset in &self.id_offsets {
+            let mut rest = id;
+            for digit in output[start + offset..][..ID_WIDTH].iter_mut().rev() {
+                *digit = b'0' + (rest % 10) as u8;
+                rest /= 10;
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    id: Option<u64>,
+    method: Option<IgnoredAny>,
+    error: Option<IgnoredAny>,
+    #[serde(borrow)]
+    result: Option<Outcome<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Outcome<'a> {
+    is_error: bool,
+    #[serde(borrow)]
+    content: Vec<Block<'a>>,
+    #[serde(borrow)]
+    tools: Vec<Tool<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    text: Cow<'a, str>,
+}
+
+#[derive(Deserialize)]
+struct Tool<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(rename = "inputSchema")]
+    _schema: IgnoredAny,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    const ID: u64 = FIRST_ID + 907;
+
+    fn check(task: &Task, message: &Value) -> Result<Option<u64>> {
+        task.check(message.to_string().as_bytes())
+    }
+
+    #[test]
+    fn only_the_text_that_was_sent_passes() {
+        let task = Task::echo(200);
+        let mut request = Vec::new();
+        task.stdio_request().append(ID, &mut request);
+        let request: Value = serde_json::from_slice(&request).unwrap();
+        let text = request["params"]["arguments"]["text"].as_str().unwrap();
+        assert_eq!((request["id"].as_u64(), text.len()), (Some(ID), 200));
+
+        let block = json!({"type": "text", "text": text});
+        assert_eq!(check(&task, &json!({"id": ID, "result": {"content": [block]}})).unwrap(), Some(ID));
+        assert_eq!(check(&task, &json!({"method": "notifications/message"})).unwrap(), None);
+        for wrong in [
+            json!({"id": ID + 1, "result": {"content": [block]}}),
+            json!({"id": ID, "result": {"content": [block], "isError": true}}),
+            json!({"id": ID, "result": {"content": [block, block]}}),
+            json!({"id": ID, "result": {"content": [{"type": "text", "text": text[..199]}]}}),
+            json!({"id": ID, "result": {}}),
+            json!({"id": ID, "error": {"code": -32603, "message": "no"}}),
+            json!({"id": null, "error": {"code": -32700, "message": "no"}}),
+        ] {
+            assert!(check(&task, &wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_list_needs_every_tool() {
+        let listed = |names: [&str; 2]| {
+            let tools = names.map(|name| json!({"name": name, "inputSchema": {}}));
+            check(&Task::List { tools: 2 }, &json!({"id": ID, "result": {"tools": tools}}))
+        };
+        assert_eq!(listed(["a", "b"]).unwrap(), Some(ID));
+        assert!(listed(["a", "a"]).is_err());
+    }
+}

@@ -1,0 +1,1 @@
+"""Runs Trunnion's echo servers beside their peers, and reports the ratios."""
