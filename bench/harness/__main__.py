@@ -50,10 +50,9 @@ def measure(workload: Workload, names: list[str], options: argparse.Namespace) -
     rounds: dict[str, list[Round]] = {name: [] for name in names}
     with ExitStack() as stack:
         servers = [stack.enter_context(serving(name, workload)) for name in names]
-        if workload.transport != "start":
-            for server in servers:
-                calls = JIT_WARM_UP_CALLS.get(server.name, 500) if workload.small_calls else 5
-                server.drive(workload, seconds=seconds / 2, calls=calls)
+        for server in servers:
+            calls = JIT_WARM_UP_CALLS.get(server.name, 500) if workload.small_calls else 1
+            server.drive(workload, seconds=seconds / 2, calls=calls)
         for number in range(options.rounds):
             # Back and forth, so that a drift in the machine's speed favours no server.
             for server in reversed(servers) if number % 2 else servers:
