@@ -8,7 +8,7 @@ mod load;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -23,7 +23,13 @@ const USAGE: &str =
     "usage: bench-driver [--seconds S] [--calls N] [--in-flight N] [--text BYTES | --list TOOLS]
            (--http PORT | --server-stdin PIPE --server-stdout PIPE | -- COMMAND...)";
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("bench-driver: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     let mut words = std::env::args_os().skip(1);
     let mut args = pico_args::Arguments::from_vec(words.by_ref().take_while(|word| word != "--").collect());
     let command: Vec<OsString> = words.collect();
