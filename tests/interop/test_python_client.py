@@ -1,0 +1,100 @@
+"""The official Python client against each language."""
+
+import asyncio
+import base64
+import os
+
+import pytest
+from harness.processes import PATIENCE, RUN
+from harness.protocol import FOREVER_MS, MODERN
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.types import PromptReference
+
+# The client warns that the modern revision deprecates logging.
+pytestmark = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
+
+
+@pytest.fixture
+def use(lang, transport, revision, serve):
+    """Runs an async function with a connected client."""
+    environment = {key: value for key, value in os.environ.items() if key != "TRUNNION_CONFIG"}
+    command = StdioServerParameters(command=str(RUN), args=[lang, "--stdio"], env=environment)
+    server = command if transport == "stdio" else serve().url
+
+    async def session(steps, options):
+        mode = "auto" if revision == MODERN else "legacy"
+        async with Client(server, mode=mode, read_timeout_seconds=PATIENCE, **options) as client:
+            assert (client.protocol_version, client.server_info.name) == (revision, "trunnion-fixture")
+            await steps(client)
+
+    return lambda steps, **options: asyncio.run(session(steps, options))
+
+
+def test_tools_and_their_errors(use):
+    async def steps(client):
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert tools["echo"].input_schema["required"] == ["text"]
+        assert (await client.call_tool("echo", {"text": "é\u2028😀\n"})).content[0].text == "é\u2028😀\n"
+        assert (await client.call_tool("add", {"a": 2, "b": 3})).structured_content == {"sum": 5}
+        mixed = await client.call_tool("test_multiple_content_types")
+        assert [block.type for block in mixed.content] == ["text", "image", "resource"]
+
+        for tool, arguments in [
+            ("add", {"a": "2"}),
+            ("echo", {}),
+            ("test_error_handling", {}),
+            ("crash", {}),
+        ]:
+            result = await client.call_tool(tool, arguments)
+            assert result.is_error and "secret-detail" not in result.model_dump_json()
+        with pytest.raises(MCPError) as refusal:
+            await client.call_tool("unheard_of")
+        assert refusal.value.code == -32602
+
+    use(steps)
+
+
+def test_progress_logs_and_cancellation(use):
+    progress, levels = [], []
+
+    async def on_progress(value, total, message):
+        progress.append(value)
+
+    async def on_log(params):
+        levels.append(params.level)
+
+    async def steps(client):
+        async def until_sleep_is(counter):
+            while (await client.call_tool("stats")).structured_content[counter].get("sleep") != 1:
+                await asyncio.sleep(0.01)
+
+        await client.call_tool("count", {"to": 3}, progress_callback=on_progress)
+        call = asyncio.create_task(client.call_tool("sleep", {"ms": FOREVER_MS}))
+        await asyncio.wait_for(until_sleep_is("started"), PATIENCE)
+        call.cancel()
+        await asyncio.wait_for(until_sleep_is("cancelled"), PATIENCE)
+
+    use(steps, logging_callback=on_log, log_level="info")
+    assert progress == [1, 2, 3]
+    assert levels.count("info") == 3
+
+
+def test_resources_prompts_and_completion(use, revision):
+    async def steps(client):
+        assert "test://static-text" in [str(item.uri) for item in (await client.list_resources()).resources]
+        templates = (await client.list_resource_templates()).resource_templates
+        assert "test://template/{id}/data" in [template.uri_template for template in templates]
+        assert base64.b64decode((await client.read_resource("test://static-binary")).contents[0].blob)
+        assert "x42" in (await client.read_resource("test://template/x42/data")).contents[0].text
+        with pytest.raises(MCPError) as refusal:
+            await client.read_resource("test://nowhere")
+        assert refusal.value.code == (-32602 if revision == MODERN else -32002)
+
+        name = "test_prompt_with_arguments"
+        assert name in [prompt.name for prompt in (await client.list_prompts()).prompts]
+        (message,) = (await client.get_prompt(name, {"arg1": "one", "arg2": "two"})).messages
+        assert "one" in message.content.text and "two" in message.content.text
+        found = (await client.complete(PromptReference(name=name), {"name": "arg1", "value": ""})).completion
+        assert found.total >= len(found.values)
+
+    use(steps)
