@@ -1,0 +1,1 @@
+//! The native addon of Trunnion's Node package.

@@ -1,0 +1,1 @@
+//! The native module of Trunnion's Python package.

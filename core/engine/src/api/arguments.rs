@@ -1,0 +1,85 @@
+//! The types that a handler can take its arguments as.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+use trunnion_protocol::json::{self, Raw};
+
+use super::Error;
+
+/// A handler's arguments: `()` for none, a [`Value`] for any, or with the `schemars` feature any type that has
+/// `Deserialize` and `JsonSchema`.
+pub trait Arguments: DeserializeOwned + sealed::Sealed + Send + 'static {}
+
+impl<T: DeserializeOwned + sealed::Sealed + Send + 'static> Arguments for T {}
+
+mod sealed {
+    pub trait Sealed {
+        fn schema() -> serde_json::Value;
+    }
+
+    #[cfg(feature = "schemars")]
+    impl<T: schemars::JsonSchema> Sealed for T {
+        fn schema() -> serde_json::Value {
+            super::derive_schema::<T>(schemars::generate::SchemaSettings::draft2020_12().for_deserialize())
+        }
+    }
+
+    #[cfg(not(feature = "schemars"))]
+    impl Sealed for () {
+        fn schema() -> serde_json::Value {
+            serde_json::json!({"type": "null"})
+        }
+    }
+
+    #[cfg(not(feature = "schemars"))]
+    impl Sealed for serde_json::Value {
+        fn schema() -> serde_json::Value {
+            serde_json::json!({})
+        }
+    }
+}
+
+/// A type's schema with nested types inline, since many clients do not follow references.
+#[cfg(feature = "schemars")]
+pub(super) fn derive_schema<T: schemars::JsonSchema>(
+    mut settings: schemars::generate::SchemaSettings,
+) -> Value {
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    // The Rust type's name tells a model nothing.
+    schema.remove("title");
+    schema.into()
+}
+
+/// The input schema for `A`, unless it takes anything or nothing, and the function that reads it.
+pub(super) fn describe<A: Arguments>() -> (Option<String>, fn(Raw<'_>) -> Result<A, Error>) {
+    let mut schema = A::schema();
+    if schema["type"] == "null" {
+        return (None, |_| read(Raw::scanned("null")));
+    }
+    let Some(keywords) = schema.as_object_mut().filter(|keywords| !keywords.is_empty()) else {
+        return (None, read);
+    };
+    // An enum's schema is only a list of alternatives.
+    keywords.entry("type").or_insert("object".into());
+    (Some(schema.to_string()), read)
+}
+
+fn read<A: DeserializeOwned>(arguments: Raw<'_>) -> Result<A, Error> {
+    serde_json::from_str(arguments.text()).or_else(|_| {
+        // JSON Schema counts `2.0` as an integer, and serde does not.
+        let respelt = json::respell_integers(arguments);
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&respelt)).map_err(|fault| {
+            let steps = fault.path().iter().map(|step| match step {
+                Segment::Seq { index } => format!("/{index}"),
+                other => format!("/{}", json::pointer_step(&other.to_string())),
+            });
+            Error::invalid_arguments(
+                steps.collect(),
+                trunnion_protocol::error::excerpt(&fault.inner().to_string()),
+            )
+        })
+    })
+}

@@ -1,0 +1,135 @@
+//! The in-memory client, for testing a server without a transport.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::Raw;
+
+use super::Server;
+use super::context::tree;
+use crate::client::Session;
+use crate::error::SetupError;
+use crate::transport::memory::Link;
+
+/// Beyond this many unread notifications, the oldest are dropped.
+const MAX_NOTIFICATIONS: usize = 65_536;
+
+/// A client whose requests take the same path as a real one's. Dropping a request's future cancels it.
+pub struct Client {
+    session: Session,
+    inbox: Arc<Inbox>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    unread: Mutex<VecDeque<Value>>,
+    arrived: Notify,
+}
+
+/// A JSON-RPC error from the server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientError {
+    /// The error's code.
+    pub code: i64,
+    /// The error's message.
+    pub message: String,
+    /// The error's `data`.
+    pub data: Option<Value>,
+}
+
+impl Client {
+    /// Connects in the newest revision.
+    pub async fn connect(server: &Server) -> Result<Self, SetupError> {
+        Self::connect_with(server, json!({})).await
+    }
+
+    /// Connects with any of the options `protocolVersion`, `capabilities`, `clientInfo` and `logLevel`.
+    pub async fn connect_with(server: &Server, options: Value) -> Result<Self, SetupError> {
+        let inbox = Arc::<Inbox>::default();
+        let filled = inbox.clone();
+        let on_notification = move |message: &str| {
+            let mut unread = filled.unread.lock();
+            if unread.len() == MAX_NOTIFICATIONS {
+                unread.pop_front();
+            }
+            unread.push_back(tree(Raw::scanned(message)));
+            filled.arrived.notify_one();
+        };
+        let open = |receive| Link::open(&server.engine, &Handle::current(), receive);
+        Ok(Self { session: Session::connect(&options.to_string(), on_notification, open)?, inbox })
+    }
+
+    /// The revision in use.
+    pub fn protocol_version(&self) -> &'static str {
+        self.session.revision.name()
+    }
+
+    /// Sends any request, and gives its result.
+    pub async fn request(&self, method: &str, params: Value) -> Result<Value, ClientError> {
+        struct CancelOnDrop<'s>(&'s Session, u64);
+        impl Drop for CancelOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.cancel(self.1);
+            }
+        }
+        let (sender, receiver) = oneshot::channel();
+        let id = self.session.request(method, &params.to_string(), |answer| _ = sender.send(answer));
+        let _unless_answered = CancelOnDrop(&self.session, id);
+        match receiver.await.unwrap_or_else(|_| Err(RpcError::internal())) {
+            Ok(result) => Ok(tree(Raw::scanned(&result))),
+            Err(RpcError { code, message, data, .. }) => {
+                Err(ClientError { code, message, data: data.map(|data| tree(Raw::scanned(&data))) })
+            }
+        }
+    }
+
+    /// The first page of tools.
+    pub async fn list_tools(&self) -> Result<Value, ClientError> {
+        self.request("tools/list", json!({})).await
+    }
+
+    /// Calls a tool. A failure of the tool itself is a result with `isError`.
+    pub async fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, ClientError> {
+        self.request("tools/call", json!({"name": name, "arguments": arguments})).await
+    }
+
+    /// Reads a resource.
+    pub async fn read_resource(&self, uri: &str) -> Result<Value, ClientError> {
+        self.request("resources/read", json!({"uri": uri})).await
+    }
+
+    /// Gets a prompt.
+    pub async fn get_prompt(&self, name: &str, arguments: Value) -> Result<Value, ClientError> {
+        self.request("prompts/get", json!({"name": name, "arguments": arguments})).await
+    }
+
+    /// The oldest notification that has not been taken, waiting for one if there is none.
+    pub async fn next_notification(&self) -> Value {
+        loop {
+            if let Some(notification) = self.inbox.unread.lock().pop_front() {
+                return notification;
+            }
+            self.inbox.arrived.notified().await;
+        }
+    }
+
+    /// Takes the notifications that have arrived.
+    pub fn notifications(&self) -> Vec<Value> {
+        self.inbox.unread.lock().drain(..).collect()
+    }
+}
+
+impl fmt::Display for ClientError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.message, self.code)
+    }
+}
+
+impl std::error::Error for ClientError {}

@@ -1,0 +1,190 @@
+//! Describing tools, resources, prompts and methods.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trunnion_protocol::json::{Object, Raw, quoted};
+
+use super::{Context, Result, handler};
+use crate::call::Handler;
+
+/// A definition's members as JSON text, which the engine checks when it is added.
+#[derive(Default)]
+pub(super) struct Members {
+    members: BTreeMap<&'static str, String>,
+    pub completions: Vec<(String, Handler)>,
+}
+
+impl Members {
+    fn with(key: &'static str, text: &str) -> Self {
+        Self { members: BTreeMap::from([(key, quoted(text))]), completions: Vec::new() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.members.get(key).map(String::as_str)
+    }
+
+    /// Sets what the handler's types say, unless it was given by hand.
+    pub fn derive(&mut self, key: &'static str, schema: Option<String>) {
+        if let Some(schema) = schema {
+            self.members.entry(key).or_insert(schema);
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        Object::build(|out| self.members.iter().for_each(|(key, value)| out.json(key, value)))
+    }
+}
+
+/// A tool's definition.
+pub struct Tool(pub(super) Members);
+
+/// The definition of a resource, or of a template of resources.
+pub struct Resource(pub(super) Members);
+
+/// A prompt's definition.
+pub struct Prompt(pub(super) Members);
+
+/// The definition of a JSON-RPC method of the server's own.
+pub struct Method(pub(super) Members);
+
+/// What a user has typed so far.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Completion {
+    /// The start of the value.
+    pub value: String,
+    /// The other arguments that have been chosen.
+    pub arguments: BTreeMap<String, String>,
+}
+
+macro_rules! setters {
+    ([$($kind:ty),+] $methods:tt) => { $(setters!($kind $methods);)+ };
+    ($kind:ty { $($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*) $key:literal = $json:expr;)* }) => {
+        impl $kind {
+            $($(#[$doc])* pub fn $name(mut self, $($argument: $type),*) -> Self {
+                self.0.members.insert($key, $json.to_string());
+                self
+            })*
+        }
+    };
+}
+
+setters!([Tool, Resource, Prompt] {
+    /// A name for people.
+    title(title: &str) "title" = quoted(title);
+    /// What it is for, as the model should know it.
+    description(description: &str) "description" = quoted(description);
+    /// A list of the protocol's icon objects.
+    icons(icons: Value) "icons" = icons;
+    /// An object, listed as `_meta`.
+    meta(meta: Value) "_meta" = meta;
+});
+
+setters!([Tool, Resource] {
+    /// The protocol's annotations, such as a tool's `readOnlyHint` or a resource's `audience`.
+    annotations(annotations: Value) "annotations" = annotations;
+});
+
+setters!([Tool, Resource, Prompt, Method] {
+    /// The time that the handler has, in place of the configured one. Zero is none.
+    timeout(timeout: Duration) "timeout" = timeout.as_secs_f64();
+    /// A JSON Schema, as text or as a `Value`, in place of the one derived from the handler's argument.
+    input_schema(schema: impl ToString) "inputSchema" = schema;
+});
+
+setters!([Tool] {
+    /// A JSON Schema, as text or as a `Value`, in place of the one derived from the handler's result.
+    output_schema(schema: impl ToString) "outputSchema" = schema;
+    /// Makes the tool wait for earlier calls, run alone, and hold later ones back.
+    exclusive(exclusive: bool) "exclusive" = exclusive;
+    /// With `false`, the tool always runs to its end and answers. It has no timeout.
+    cancellable(cancellable: bool) "cancellable" = cancellable;
+});
+
+setters!([Resource] {
+    /// The media type of the contents.
+    mime_type(mime_type: &str) "mimeType" = quoted(mime_type);
+    /// The size of the contents in bytes.
+    size(bytes: u64) "size" = bytes;
+    /// How long a read stays fresh, and whether callers may share it.
+    cache(ttl: Duration, public: bool) "cache" = json!({"ttl": ttl.as_secs_f64(), "public": public});
+    /// Lets a template's variables hold `..`, an absolute path or NUL.
+    allow_traversal(allow: bool) "allowTraversal" = allow;
+});
+
+impl Tool {
+    /// A tool of this name.
+    pub fn new(name: &str) -> Self {
+        Self(Members::with("name", name))
+    }
+}
+
+impl Method {
+    /// A method of this name.
+    pub fn new(name: &str) -> Self {
+        Self(Members::with("name", name))
+    }
+}
+
+impl Prompt {
+    /// A prompt of this name. Its arguments follow from the handler's.
+    pub fn new(name: &str) -> Self {
+        Self(Members::with("name", name))
+    }
+
+    /// Suggests values for one argument.
+    pub fn complete<F, Fut>(mut self, argument: &str, suggest: F) -> Self
+    where
+        F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
+    {
+        self.0.completions.push((quoted(argument), completer(suggest)));
+        self
+    }
+}
+
+impl Resource {
+    /// The resource at `uri`.
+    pub fn new(uri: &str, name: &str) -> Self {
+        Self::named(Members::with("uri", uri), name)
+    }
+
+    /// The resources whose URIs fit an RFC 6570 template. The handler's arguments are its variables.
+    pub fn template(uri_template: &str, name: &str) -> Self {
+        Self::named(Members::with("uriTemplate", uri_template), name)
+    }
+
+    /// Suggests values for one of a template's variables.
+    pub fn complete<F, Fut>(mut self, variable: &str, suggest: F) -> Self
+    where
+        F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
+    {
+        self.0.completions.push((quoted(variable), completer(suggest)));
+        self
+    }
+
+    fn named(mut members: Members, name: &str) -> Self {
+        members.members.insert("name", quoted(name));
+        Self(members)
+    }
+}
+
+fn completer<F, Fut>(suggest: F) -> Handler
+where
+    F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
+{
+    let read = |params: Raw<'_>| {
+        let params = super::context::tree(params);
+        let value = String::deserialize(&params["argument"]["value"])?;
+        Ok(Completion { value, arguments: BTreeMap::deserialize(&params["context"]["arguments"])? })
+    };
+    handler::spawning(read, move |typed, context| {
+        let values = suggest(typed, context);
+        async { values.await.map(Value::from) }
+    })
+}

@@ -1,0 +1,81 @@
+//! How a handler fails.
+
+use serde_json::Value;
+
+use crate::call::{Call, Outcome};
+
+/// What a handler returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A handler's failure.
+///
+/// `?` turns any other error into one that counts as a bug: its text goes to the server's log, and the client
+/// learns only that the call failed.
+#[derive(Debug)]
+pub struct Error(Failure);
+
+#[derive(Debug)]
+enum Failure {
+    Tool { message: String, data: Option<Value> },
+    Rpc { code: i64, message: String, data: Option<Value> },
+    InvalidArguments { path: String, message: String },
+    ResourceNotFound,
+    Bug(String),
+}
+
+impl Error {
+    /// A failure whose message the model should see.
+    pub fn tool(message: impl Into<String>) -> Self {
+        Self(Failure::Tool { message: message.into(), data: None })
+    }
+
+    /// A JSON-RPC error.
+    pub fn rpc(code: i64, message: impl Into<String>) -> Self {
+        Self(Failure::Rpc { code, message: message.into(), data: None })
+    }
+
+    /// The resource that was read does not exist.
+    pub fn resource_not_found() -> Self {
+        Self(Failure::ResourceNotFound)
+    }
+
+    /// Adds a tool error's structured content, or a JSON-RPC error's `data`.
+    pub fn with_data(mut self, value: Value) -> Self {
+        if let Failure::Tool { data, .. } | Failure::Rpc { data, .. } = &mut self.0 {
+            *data = Some(value);
+        }
+        self
+    }
+
+    pub(super) fn bug(detail: impl Into<String>) -> Self {
+        Self(Failure::Bug(detail.into()))
+    }
+
+    pub(super) fn invalid_arguments(path: String, message: String) -> Self {
+        Self(Failure::InvalidArguments { path, message })
+    }
+
+    pub(super) fn complete(&self, call: &Call) {
+        let data = match &self.0 {
+            Failure::Tool { data, .. } | Failure::Rpc { data, .. } => data.as_ref().map(Value::to_string),
+            _ => None,
+        };
+        _ = call.complete(match &self.0 {
+            Failure::Tool { message, .. } => Outcome::ToolError { message, structured: data.as_deref() },
+            Failure::Rpc { code, message, .. } => {
+                Outcome::RpcError { code: *code, message, data: data.as_deref() }
+            }
+            Failure::InvalidArguments { path, message } => Outcome::InvalidArguments { path, message },
+            Failure::ResourceNotFound => Outcome::ResourceNotFound,
+            Failure::Bug(detail) => Outcome::Bug(detail),
+        });
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let causes = std::iter::successors(Some(&*error), |error| error.source());
+        Self::bug(crate::schema::join(causes, ": "))
+    }
+}

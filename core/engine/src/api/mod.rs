@@ -1,0 +1,23 @@
+//! The Rust API: typed handlers, run as futures on the caller's runtime.
+
+mod arguments;
+mod client;
+mod content;
+mod context;
+mod definitions;
+mod error;
+mod finite;
+mod handler;
+mod output;
+mod server;
+
+pub use arguments::Arguments;
+pub use client::{Client, ClientError};
+pub use content::{Content, Message, ToolResult};
+pub use context::Context;
+pub use definitions::{Completion, Method, Prompt, Resource, Tool};
+pub use error::{Error, Result};
+pub use output::IntoOutput;
+#[cfg(feature = "schemars")]
+pub use output::Json;
+pub use server::{Builder, Listener, Server};

@@ -1,0 +1,218 @@
+//! A handler's hold on its call.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use http::HeaderMap;
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::{self, Raw, ScanError};
+use trunnion_protocol::level::Level;
+use trunnion_protocol::outgoing::Reply;
+use trunnion_protocol::params::{CLIENT_CAPABILITIES, CLIENT_INFO};
+
+use super::{CancelReason, Handshake, Job, Kind, Outcome, answer};
+use crate::log;
+
+/// One entry into a handler. It can be cloned, kept, and used from any thread; no method waits.
+///
+/// The entry ends at the first [`complete`](Self::complete), or when the last clone is dropped, which answers
+/// `-32603`. Until then it counts against `limits.calls`, even after a cancellation.
+#[derive(Clone)]
+pub struct Call(Arc<Entry>);
+
+/// Apart from its job, because a request can enter its handler more than once.
+struct Entry {
+    job: Arc<Job>,
+    ended: AtomicBool,
+}
+
+/// Why [`Call::complete`] did not deliver an outcome.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CompleteError {
+    /// The call was cancelled or completed before. Nothing was sent.
+    Late,
+    /// The outcome was malformed, too large, or against the output schema. The call was answered as a bug, and
+    /// this text has been logged.
+    Invalid(String),
+}
+
+impl fmt::Display for CompleteError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Late => "the call has already ended",
+            Self::Invalid(reason) => reason,
+        })
+    }
+}
+
+impl std::error::Error for CompleteError {}
+
+impl Call {
+    pub(super) fn enter(job: Arc<Job>) -> Self {
+        Self(Arc::new(Entry { job, ended: AtomicBool::new(false) }))
+    }
+
+    pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.0.job.origin.runtime
+    }
+
+    /// The server's own number for the call, as in [`CallInfo`](super::CallInfo).
+    pub fn id(&self) -> u64 {
+        self.0.job.serial
+    }
+
+    /// What is being called.
+    pub fn kind(&self) -> Kind {
+        self.0.job.target.kind
+    }
+
+    /// The name, URI or URI template of what is being called.
+    pub fn name(&self) -> &str {
+        &self.0.job.target.key
+    }
+
+    /// The URI that is being read.
+    pub fn uri(&self) -> Option<&str> {
+        self.0.job.request.uri.as_deref()
+    }
+
+    /// An object that has passed the input schema: a tool's or prompt's arguments, a template's variables, or
+    /// the parameters of a completion or a method.
+    pub fn arguments(&self) -> Raw<'_> {
+        Raw::scanned(&self.0.job.request.arguments)
+    }
+
+    /// The client's id for the request.
+    pub fn request_id(&self) -> Raw<'_> {
+        Raw::scanned(&self.0.job.request.id)
+    }
+
+    /// The request's `_meta`; `{}` if it has none.
+    pub fn meta(&self) -> Raw<'_> {
+        Raw::scanned(&self.0.job.request.meta)
+    }
+
+    /// The HTTP request's headers.
+    pub fn headers(&self) -> Option<&HeaderMap> {
+        self.0.job.request.headers.as_deref()
+    }
+
+    /// One HTTP header, with its lines joined by commas.
+    pub fn header(&self, name: &str) -> Option<String> {
+        let lines = self.headers()?.get_all(name).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        lines.reduce(|joined, line| joined + ", " + line).map(Into::into)
+    }
+
+    /// The revision that the client speaks.
+    pub fn protocol_version(&self) -> &'static str {
+        self.0.job.request.revision.name()
+    }
+
+    /// The client's name and version, if it gave them.
+    pub fn client_info(&self) -> Option<Raw<'_>> {
+        self.handshake().map(|said| Raw::scanned(&said.client_info)).or_else(|| self.meta().get(CLIENT_INFO))
+    }
+
+    /// The capabilities that the client declared.
+    pub fn client_capabilities(&self) -> Raw<'_> {
+        let legacy = self.handshake().map(|said| Raw::scanned(&said.capabilities));
+        legacy.or_else(|| self.meta().get(CLIENT_CAPABILITIES)).unwrap_or(Raw::EMPTY_OBJECT)
+    }
+
+    /// Reports progress, which also restarts a tool's timeout. Tells whether the report was sent: it is not if
+    /// it does not rise, the client sent no token or is far behind, or the call has ended.
+    pub fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) -> bool {
+        self.0.job.report_progress(progress, total, message)
+    }
+
+    /// Whether the client asked for logs of this level. It saves serializing one that would be dropped.
+    pub fn wants_log(&self, level: Level) -> bool {
+        self.0.job.wants_log(level)
+    }
+
+    /// Sends the client a log message whose `data` is JSON text. Tells whether it was sent.
+    pub fn log(&self, level: Level, logger: Option<&str>, data: &str) -> Result<bool, ScanError> {
+        Ok(self.0.job.log(level, logger, json::scan(data, json::MAX_DEPTH)?))
+    }
+
+    /// Closes the HTTP connection of a 2025-11-25 client, which reconnects for the rest. Otherwise does nothing.
+    pub fn close_stream(&self) {
+        self.0.job.sink.hang_up();
+    }
+
+    /// Why the call was cancelled, if it was. A host does not start a handler for a cancelled call.
+    pub fn cancel_reason(&self) -> Option<CancelReason> {
+        self.0.job.cancel_reason()
+    }
+
+    /// Calls `listener` when the call is cancelled, or at once if it has been; drops it if the call ends otherwise.
+    ///
+    /// Either happens on any thread. A listener that owns a clone of this call keeps the entry from being dropped.
+    pub fn on_cancel(&self, listener: impl FnOnce(CancelReason) + Send + 'static) {
+        self.0.job.on_cancel(Box::new(listener));
+    }
+
+    /// Waits until the call is cancelled, which may be never.
+    pub(crate) async fn cancelled(&self) -> CancelReason {
+        let job = &self.0.job;
+        let signal = job.cancellation.notified();
+        if job.cancel_reason().is_none() {
+            signal.await;
+        }
+        job.cancel_reason().unwrap_or(CancelReason::Client)
+    }
+
+    /// Whether [`complete`](Self::complete) has been called.
+    pub fn is_complete(&self) -> bool {
+        self.0.ended.load(Ordering::SeqCst)
+    }
+
+    /// Ends the entry and answers the client.
+    pub fn complete(&self, outcome: Outcome<'_>) -> Result<(), CompleteError> {
+        let job = &self.0.job;
+        if self.0.ended.swap(true, Ordering::SeqCst) {
+            return Err(CompleteError::Late);
+        }
+        if let Outcome::Bug(detail) = outcome {
+            self.0.log_failure(detail);
+        }
+        if job.is_settled() {
+            return self.0.finish(None);
+        }
+        match answer::reply(job, outcome) {
+            Ok(reply) => self.0.finish(Some(reply)),
+            Err(rejected) => {
+                self.0.log_failure(&rejected.detail);
+                self.0.finish(Some(answer::failure(job, rejected.public)))?;
+                Err(CompleteError::Invalid(rejected.detail))
+            }
+        }
+    }
+
+    fn handshake(&self) -> Option<&Handshake> {
+        self.0.job.request.peer.as_ref()?.handshake.get()
+    }
+}
+
+impl Entry {
+    fn finish(&self, reply: Option<Reply>) -> Result<(), CompleteError> {
+        let delivered = self.job.origin.scheduler.release(&self.job, || self.job.settle(reply));
+        if delivered { Ok(()) } else { Err(CompleteError::Late) }
+    }
+
+    fn log_failure(&self, detail: &str) {
+        log::error(&format!("{} {:?} failed: {detail}", self.job.target.kind.name(), self.job.target.key));
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        if !*self.ended.get_mut() {
+            if !self.job.is_settled() && !self.job.origin.is_stopping() {
+                self.log_failure("its handler let go of the call without completing it");
+            }
+            _ = self.finish(Some(self.job.responder().error(&RpcError::internal())));
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Which calls run and which wait: the limit on calls, and exclusive tools.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use trunnion_protocol::error::RpcError;
+
+use super::{CancelReason, Job, Kind};
+use crate::budget::Budget;
+use crate::config::Limits;
+
+/// How far a stream is read ahead of the calls that run, so that cancellations get past a burst.
+const MAX_WAITING: usize = 65_536;
+
+pub(crate) struct Scheduler {
+    pub limits: Limits,
+    /// `limits.buffered_bytes`.
+    pub inbound: Arc<Budget>,
+    /// JSON text for modern results.
+    pub server_info: String,
+    next_serial: AtomicU64,
+    lanes: Mutex<Lanes>,
+}
+
+#[derive(Default)]
+struct Lanes {
+    waiting: BTreeMap<u64, Arc<Job>>,
+    /// A cancelled call stays here until its handler ends, so that an exclusive tool really runs alone.
+    running: BTreeMap<u64, Arc<Job>>,
+    exclusive_running: bool,
+    /// Some thread is in `start_waiting`. It will see any room that is made meanwhile.
+    starting: bool,
+}
+
+/// A call that is queued or running.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CallInfo {
+    /// The server's own number for the call, which `cancel_call` takes.
+    pub id: u64,
+    /// What is being called.
+    pub kind: Kind,
+    /// The name, URI or URI template of what is being called.
+    pub name: String,
+    /// The client's id for the request, as JSON text.
+    pub request_id: String,
+    /// The revision that the client speaks.
+    pub protocol_version: &'static str,
+    /// How far the call has come.
+    pub state: CallState,
+    /// The time since the request arrived.
+    pub elapsed: Duration,
+}
+
+/// How far a call has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallState {
+    /// It waits for room, or for an exclusive tool.
+    Queued,
+    /// Its handler has it.
+    Running,
+    /// It was cancelled, and its handler has not ended yet.
+    Stopping,
+}
+
+impl CallState {
+    /// The state's name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn new(limits: Limits, server_info: String) -> Arc<Self> {
+        Arc::new(Self {
+            inbound: Budget::new(limits.buffered_bytes),
+            limits,
+            server_info,
+            next_serial: AtomicU64::new(1),
+            lanes: Mutex::default(),
+        })
+    }
+
+    pub fn next_serial(&self) -> u64 {
+        self.next_serial.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Starts `job`, or queues it.
+    pub(super) fn admit(&self, job: &Arc<Job>) -> Result<(), RpcError> {
+        let mut lanes = self.lanes.lock();
+        let is_full = if job.origin.multiplexed {
+            // A reader pauses at `MAX_WAITING`; the margin is for a batch that it has read already.
+            lanes.waiting.len() >= 2 * MAX_WAITING
+        } else {
+            lanes.waiting.len() + lanes.running.len() >= self.limits.calls
+        };
+        if is_full {
+            return Err(RpcError::at_capacity("limits.calls"));
+        }
+        if lanes.waiting.is_empty() && self.try_run(&mut lanes, job) {
+            drop(lanes);
+            job.start();
+        } else {
+            lanes.waiting.insert(job.serial, job.clone());
+        }
+        Ok(())
+    }
+
+    /// Takes a job that will never start out of the queue.
+    pub(super) fn unqueue(&self, job: &Job) {
+        let removed = self.lanes.lock().waiting.remove(&job.serial);
+        if removed.is_some() {
+            self.start_waiting();
+        }
+    }
+
+    /// Frees the place of a job whose handler has ended. `answer` runs in between, so that the client never
+    /// finds its own answered call in the way of its next, nor a later call's answer before this one's.
+    pub(super) fn release<R>(&self, job: &Job, answer: impl FnOnce() -> R) -> R {
+        let mut lanes = self.lanes.lock();
+        let keeps_order = !lanes.waiting.is_empty();
+        if !keeps_order {
+            lanes.remove_running(job);
+        }
+        drop(lanes);
+        let answered = answer();
+        if keeps_order {
+            self.lanes.lock().remove_running(job);
+            self.start_waiting();
+        }
+        answered
+    }
+
+    /// Starts the calls at the head of the queue, as far as there is room.
+    pub fn start_waiting(&self) {
+        let mut lanes = self.lanes.lock();
+        if std::mem::replace(&mut lanes.starting, true) {
+            return;
+        }
+        while let Some(job) = lanes.waiting.values().next().cloned()
+            && self.try_run(&mut lanes, &job)
+        {
+            lanes.waiting.remove(&job.serial);
+            drop(lanes);
+            job.start();
+            drop(job);
+            lanes = self.lanes.lock();
+        }
+        lanes.starting = false;
+    }
+
+    fn try_run(&self, lanes: &mut Lanes, job: &Arc<Job>) -> bool {
+        let room = if job.target.exclusive { 1 } else { self.limits.calls };
+        let may_run = !lanes.exclusive_running && lanes.running.len() < room && !job.sink.is_congested();
+        if may_run {
+            lanes.exclusive_running = job.target.exclusive;
+            lanes.running.insert(job.serial, job.clone());
+        }
+        may_run
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.lanes.lock().waiting.len()
+    }
+
+    /// Whether a stream should stop being read for now.
+    pub fn is_backed_up(&self) -> bool {
+        self.inbound.is_spent() || self.waiting() >= MAX_WAITING
+    }
+
+    pub fn jobs(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Arc<Job>> {
+        let lanes = self.lanes.lock();
+        lanes.running.values().chain(lanes.waiting.values()).filter(|job| wanted(job)).cloned().collect()
+    }
+
+    pub fn calls(&self) -> Vec<CallInfo> {
+        self.jobs(|_| true).iter().map(|job| job.info()).collect()
+    }
+
+    /// Tells whether there was such a call and it could be cancelled.
+    pub fn cancel(&self, serial: u64) -> bool {
+        let lanes = self.lanes.lock();
+        let job = lanes.running.get(&serial).or(lanes.waiting.get(&serial)).cloned();
+        drop(lanes);
+        job.is_some_and(|job| job.cancel(CancelReason::Host, true))
+    }
+}
+
+impl Lanes {
+    fn remove_running(&mut self, job: &Job) {
+        if self.running.remove(&job.serial).is_some() && job.target.exclusive {
+            self.exclusive_running = false;
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Where the messages for a client go.
+
+use trunnion_protocol::outgoing::Reply;
+
+/// A transport's way back to the client. Its methods are called from any thread, with locks held, so they
+/// neither wait nor call back into the engine.
+pub(crate) trait Sink: Send + Sync {
+    /// Sends a notification, unless the client is too far behind or cannot take one. Tells whether it did.
+    fn notify(&self, message: String) -> bool;
+
+    /// Sends news of a change. It is never dropped, but merges with the same news if that is still unsent.
+    fn announce(&self, message: String) {
+        self.notify(message);
+    }
+
+    /// Ends one incoming message, with its response if it has one. Called exactly once for each.
+    fn finish(&self, reply: Option<Reply>);
+
+    /// Ends the connection but not the stream, if the client will come back for the rest.
+    fn hang_up(&self) {}
+
+    /// Whether anything but a response can be sent.
+    fn can_stream(&self) -> bool {
+        true
+    }
+
+    /// Whether the client is so far behind in reading that no more of its calls should start.
+    fn is_congested(&self) -> bool {
+        false
+    }
+}

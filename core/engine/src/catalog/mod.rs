@@ -1,0 +1,150 @@
+//! What a server offers, in the order of registration. It can change while serving.
+
+mod definition;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::RwLock;
+use trunnion_protocol::method::List;
+use trunnion_protocol::template::Match;
+
+pub(crate) use definition::Definition;
+use definition::completion_key;
+
+use crate::call::Kind;
+use crate::error::SetupError;
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    shelves: RwLock<Shelves>,
+}
+
+#[derive(Default)]
+struct Shelves {
+    tools: Shelf,
+    prompts: Shelf,
+    resources: Shelf,
+    templates: Shelf,
+    completions: Shelf,
+    methods: Shelf,
+}
+
+#[derive(Default)]
+struct Shelf {
+    entries: IndexMap<String, Arc<Definition>>,
+    /// Counts removals, the only change that moves entries and so the only one that spoils a cursor.
+    removals: u64,
+}
+
+/// Part of a list, and the state of the list that it was taken from.
+pub(crate) struct Page {
+    pub entries: Vec<Arc<Definition>>,
+    pub next: Option<usize>,
+    pub edition: u64,
+}
+
+impl Catalog {
+    /// Adds a definition. If `replace`, it takes the place of one with the same key.
+    pub fn add(&self, definition: Definition, replace: bool) -> Result<(), SetupError> {
+        let definition = Arc::new(definition);
+        let (kind, key) = (definition.target.kind, &definition.target.key);
+        let mut shelves = self.shelves.write();
+        let shelf = shelves.of_mut(kind, definition.template.is_some());
+        if !replace && shelf.entries.contains_key(key) {
+            return Err(SetupError::definition(format!("{} {key:?} is already registered", kind.name())));
+        }
+        let replaced = shelf.entries.insert(key.clone(), definition.clone());
+        // A handler's captures are the host's, and may do anything when they are dropped.
+        drop(shelves);
+        drop(replaced);
+        Ok(())
+    }
+
+    /// Removes a definition, and the completions that were registered for it. Tells whether there was one.
+    pub fn remove(&self, kind: Kind, key: &str) -> bool {
+        let mut shelves = self.shelves.write();
+        let is_template = shelves.templates.entries.contains_key(key);
+        let shelf = shelves.of_mut(kind, is_template);
+        let Some(removed) = shelf.entries.shift_remove(key) else { return false };
+        shelf.removals += 1;
+        let any_argument = completion_key(Some((kind, key)), None);
+        let owner = any_argument.trim_end_matches('*');
+        let completions: Vec<_> =
+            shelves.completions.entries.extract_if(.., |key, _| key.starts_with(owner)).collect();
+        drop(shelves);
+        drop((removed, completions));
+        true
+    }
+
+    /// A tool, a prompt, a method, or a resource or template by the very text that it is registered under.
+    pub fn get(&self, kind: Kind, key: &str) -> Option<Arc<Definition>> {
+        let shelves = self.shelves.read();
+        let find = |is_template| shelves.of(kind, is_template).entries.get(key).cloned();
+        find(false).or_else(|| find(true))
+    }
+
+    /// The resource with this URI, or else the first template that it fits.
+    pub fn resolve(&self, uri: &str) -> Option<(Arc<Definition>, Match)> {
+        let shelves = self.shelves.read();
+        if let Some(resource) = shelves.resources.entries.get(uri) {
+            return Some((resource.clone(), Match::Variables("{}".into())));
+        }
+        shelves.templates.entries.values().find_map(|entry| {
+            let found = entry.template.as_ref()?.apply(uri, entry.allow_traversal);
+            (found != Match::No).then(|| (entry.clone(), found))
+        })
+    }
+
+    /// The closest completion for an argument of a prompt or template.
+    pub fn completion(&self, owner: (Kind, &str), argument: &str) -> Option<Arc<Definition>> {
+        let shelves = self.shelves.read();
+        [(Some(owner), Some(argument)), (Some(owner), None), (None, None)].into_iter().find_map(
+            |(owner, argument)| shelves.completions.entries.get(&completion_key(owner, argument)).cloned(),
+        )
+    }
+
+    pub fn has_any(&self, kind: Kind) -> bool {
+        let shelves = self.shelves.read();
+        [false, true].into_iter().any(|is_template| !shelves.of(kind, is_template).entries.is_empty())
+    }
+
+    /// Up to `size` entries, from the position that `start` gives for the list's edition.
+    pub fn page(&self, list: List, size: usize, start: impl FnOnce(u64) -> Option<usize>) -> Option<Page> {
+        let shelves = self.shelves.read();
+        let shelf = match list {
+            List::Tools => &shelves.tools,
+            List::Prompts => &shelves.prompts,
+            List::Resources => &shelves.resources,
+            List::Templates => &shelves.templates,
+        };
+        let start = start(shelf.removals)?;
+        let end = start.saturating_add(size).min(shelf.entries.len());
+        let entries = shelf.entries.get_range(start..end)?.values().cloned().collect();
+        Some(Page { entries, next: (end < shelf.entries.len()).then_some(end), edition: shelf.removals })
+    }
+}
+
+impl Shelves {
+    fn of(&self, kind: Kind, is_template: bool) -> &Shelf {
+        match kind {
+            Kind::Tool => &self.tools,
+            Kind::Prompt => &self.prompts,
+            Kind::Resource if is_template => &self.templates,
+            Kind::Resource => &self.resources,
+            Kind::Completion => &self.completions,
+            Kind::Method => &self.methods,
+        }
+    }
+
+    fn of_mut(&mut self, kind: Kind, is_template: bool) -> &mut Shelf {
+        match kind {
+            Kind::Tool => &mut self.tools,
+            Kind::Prompt => &mut self.prompts,
+            Kind::Resource if is_template => &mut self.templates,
+            Kind::Resource => &mut self.resources,
+            Kind::Completion => &mut self.completions,
+            Kind::Method => &mut self.methods,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The interface that the C, Python and Node bindings stand on. Programs do not use it, and it may change.
+//!
+//! Options and definitions are JSON text. The engine starts a call by passing a [`Call`] to the definition's
+//! [`Handler`], on any thread. A binding's handler only puts it on a [`Queue`], so that no foreign code runs on the
+//! engine's threads. The same holds for every other callback here, and for whatever a callback does when dropped.
+//!
+//! # Definitions
+//! Each is the protocol's object for it, with these options beside. Any other key is an error.
+//!
+//! | kind | key | options |
+//! |---|---|---|
+//! | tool | `name` | `timeout`, `exclusive`, `cancellable`, `returnSchema` |
+//! | resource | `uri` | `timeout`, `cache` (`{ttl, public}`) |
+//! | template | `uriTemplate` | the same, `inputSchema`, `allowTraversal` |
+//! | prompt | `name` | `timeout`, `inputSchema` |
+//! | method | `name` | `timeout`, `inputSchema` |
+//! | completion | `prompt` or `uriTemplate`, and `argument` | `timeout` |
+//!
+//! - `returnSchema` is an output schema derived from a return type. Unless it describes an object, the engine lists
+//!   it, and sends each value, wrapped as `{"result": …}`. A binding never wraps.
+//! - A prompt's or template's `inputSchema` is not listed. The engine converts the strings that clients send to the
+//!   types that it asks for, checks them, and derives a prompt's `arguments` from it if they are not given.
+//! - A completion without `argument` serves all arguments, and `{}` serves everything; the closest one is used. Its
+//!   call's arguments are `{ref, argument: {name, value}, context: {arguments}}`.
+
+mod queue;
+mod serving;
+
+use std::sync::Arc;
+
+pub use trunnion_protocol::error::RpcError;
+pub use trunnion_protocol::json;
+pub use trunnion_protocol::level::Level;
+
+pub use self::queue::Queue;
+pub use self::serving::{Client, Serving};
+pub use crate::call::{
+    Call, CallInfo, CallState, CancelReason, CompleteError, Handler, Kind, Outcome, Output,
+};
+pub use crate::client::Answer;
+use crate::config::{self, Config};
+pub use crate::error::{SetupError, SetupErrorKind};
+use crate::server::Engine;
+pub use crate::transport::Transport;
+
+/// A server. It has no thread until it is started or connected to, so a process may fork before that.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) engine: Arc<Engine>,
+}
+
+impl Host {
+    /// Takes the options of [`Config`] as a JSON object, and lays the `TRUNNION_CONFIG` file over them.
+    pub fn new(options: &str) -> Result<Self, SetupError> {
+        Ok(Self { engine: Engine::new(config::from_json(options)?)? })
+    }
+
+    /// The options in force.
+    pub fn config(&self) -> &Config {
+        &self.engine.config
+    }
+
+    /// Registers a definition, and tells clients. A key that is taken is an error.
+    pub fn add(&self, kind: Kind, definition: &str, handler: Handler) -> Result<(), SetupError> {
+        self.engine.add(kind, definition, handler, false)
+    }
+
+    /// As [`add`](Self::add), but takes the place of a definition with the same key.
+    pub fn replace(&self, kind: Kind, definition: &str, handler: Handler) -> Result<(), SetupError> {
+        self.engine.add(kind, definition, handler, true)
+    }
+
+    /// Removes the definition with this name, URI or URI template, and its completions. Tells whether there was
+    /// one. Its handler is dropped when its last call has been let go of.
+    pub fn remove(&self, kind: Kind, key: &str) -> Result<bool, SetupError> {
+        self.engine.remove(kind, key)
+    }
+
+    /// Tells clients to list tools, prompts or resources again.
+    pub fn notify_list_changed(&self, kind: Kind) {
+        self.engine.list_changed(kind);
+    }
+
+    /// Tells the clients that subscribed to `uri` that it changed.
+    pub fn notify_resource_updated(&self, uri: &str) {
+        self.engine.subscriptions.resource_updated(uri);
+    }
+
+    /// The calls that are queued or running, oldest first.
+    pub fn calls(&self) -> Vec<CallInfo> {
+        self.engine.scheduler.calls()
+    }
+
+    /// [`calls`](Self::calls) as a JSON array of `{id, kind, name, requestId, protocolVersion, state, elapsed}`.
+    pub fn calls_json(&self) -> String {
+        let describe = |call: CallInfo| {
+            json::Object::build(|out| {
+                out.scalar("id", call.id);
+                out.string("kind", call.kind.name());
+                out.string("name", &call.name);
+                out.json("requestId", &call.request_id);
+                out.string("protocolVersion", call.protocol_version);
+                out.string("state", call.state.name());
+                out.scalar("elapsed", call.elapsed.as_secs_f64());
+            })
+        };
+        format!("[{}]", self.calls().into_iter().map(describe).collect::<Vec<_>>().join(","))
+    }
+
+    /// Cancels a call, whose client gets an error. Tells whether there was one that could be cancelled.
+    pub fn cancel_call(&self, id: u64) -> bool {
+        self.engine.scheduler.cancel(id)
+    }
+
+    /// What a `run` helper serves: the operator's `http.listen`, or else what the code `asked` for.
+    pub fn transport_for_run(&self, asked: Transport) -> Transport {
+        asked.for_run(&self.engine)
+    }
+}
+
+/// Writes to the server's log, for a failure in a binding that belongs to no call.
+pub fn log_error(message: &str) {
+    crate::log::error(message);
+}
+
+/// A content block of type `image` or `audio`, as JSON text.
+pub fn media_block(kind: &str, data: &[u8], mime_type: &str) -> String {
+    use base64::prelude::{BASE64_STANDARD, Engine as _};
+    json::Object::build(|block| {
+        block.string("type", kind);
+        block.string("data", &BASE64_STANDARD.encode(data));
+        block.string("mimeType", mime_type);
+    })
+}

@@ -1,0 +1,32 @@
+//! One hardened engine for Model Context Protocol servers: write handlers, and every client can call them.
+//!
+#![doc = include_str!("../../../docs/rust.md")]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod api;
+mod budget;
+mod call;
+mod catalog;
+mod client;
+pub mod config;
+mod error;
+#[doc(hidden)]
+pub mod host;
+mod log;
+mod schema;
+mod server;
+mod subscriptions;
+mod system;
+mod transport;
+
+#[cfg(feature = "schemars")]
+pub use api::Json;
+pub use api::{
+    Arguments, Builder, Client, ClientError, Completion, Content, Context, Error, IntoOutput, Listener,
+    Message, Method, Prompt, Resource, Result, Server, Tool, ToolResult,
+};
+pub use call::{CallInfo, CallState, CancelReason, Kind};
+pub use config::Config;
+pub use error::{SetupError, SetupErrorKind};
+pub use trunnion_protocol::level::Level;

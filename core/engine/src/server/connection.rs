@@ -1,0 +1,249 @@
+//! A client with state of its own: a stdio stream, a legacy HTTP session or an in-memory connection.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::{Raw, Type};
+use trunnion_protocol::message::{self, IdKey, Message, Refusal, Request};
+use trunnion_protocol::method::Method;
+use trunnion_protocol::outgoing::{self, Reply};
+use trunnion_protocol::params::{self, Params};
+use trunnion_protocol::revision::Revision;
+
+use super::dispatch::Admitted;
+use super::{Delivery, Engine, batch};
+use crate::call::{Handshake, Peer, Pending as _, Sink};
+use crate::subscriptions::{Filter, Subscription};
+
+pub(crate) struct Connection {
+    engine: Arc<Engine>,
+    pub peer: Arc<Peer>,
+    /// Where a legacy client hears of changes.
+    news: Arc<dyn Sink>,
+    /// Set by the first valid modern request, as the peer's handshake is by `initialize`.
+    is_modern: AtomicBool,
+    is_initialized: AtomicBool,
+    subscription: OnceLock<Arc<Subscription>>,
+}
+
+impl Connection {
+    pub fn new(engine: Arc<Engine>, news: Arc<dyn Sink>) -> Self {
+        let (is_modern, is_initialized, subscription) = Default::default();
+        Self { engine, peer: Peer::new(), news, is_modern, is_initialized, subscription }
+    }
+
+    /// The revision that `initialize` settled on.
+    pub fn legacy_revision(&self) -> Option<Revision> {
+        self.peer.handshake.get().map(|handshake| handshake.revision)
+    }
+
+    /// Serves the bytes of one message or batch.
+    pub fn receive(&self, bytes: &[u8], delivery: Delivery<'_>) {
+        match message::check(bytes, self.engine.config.limits.depth) {
+            Ok(value) => self.receive_checked(value, delivery),
+            Err(refusal) => self.refuse(&refusal, &delivery),
+        }
+    }
+
+    pub fn receive_checked(&self, value: Raw<'_>, delivery: Delivery<'_>) {
+        if !value.is(Type::Array) {
+            return self.receive_one(value, delivery);
+        }
+        match batch::split(
+            value,
+            self.legacy_revision(),
+            &delivery.sink,
+            self.engine.config.limits.message_bytes,
+        ) {
+            Ok(parts) => parts
+                .into_iter()
+                .for_each(|(one, sink)| self.receive_one(one, Delivery { sink, ..delivery.clone() })),
+            Err(refusal) => self.refuse(&refusal.into(), &delivery),
+        }
+    }
+
+    pub fn refuse(&self, refusal: &Refusal, delivery: &Delivery<'_>) {
+        let is_repeat = refusal.id.as_deref().is_some_and(|id| self.repeats(Raw::scanned(id), delivery));
+        let reply = || outgoing::error(refusal.id.as_deref(), &refusal.error, self.legacy_revision());
+        delivery.sink.finish((!is_repeat).then(reply));
+    }
+
+    /// Cancels what the client still has in flight, and tells it nothing more.
+    pub fn close(&self) {
+        self.peer.withdraw_all();
+        if let Some(subscription) = self.subscription.get() {
+            subscription.withdraw();
+        }
+    }
+
+    fn receive_one(&self, value: Raw<'_>, delivery: Delivery<'_>) {
+        match Message::read(value) {
+            Ok(Message::Request(request)) if !self.repeats(request.id, &delivery) => {
+                if let Err(error) = self.request(&request, &delivery) {
+                    delivery.sink.finish(Some(outgoing::error(Some(request.id.text()), &error, None)));
+                }
+            }
+            Ok(Message::Notification { method, params }) => {
+                self.notification(&method, params);
+                delivery.sink.finish(None);
+            }
+            Ok(Message::Request(_) | Message::Response) => delivery.sink.finish(None),
+            Err(refusal) => self.refuse(&refusal, &delivery),
+        }
+    }
+
+    /// Whether any answer to `id` would be taken for the answer to an earlier request that is still in flight.
+    fn repeats(&self, id: Raw<'_>, delivery: &Delivery<'_>) -> bool {
+        delivery.origin.multiplexed && IdKey::of(id).is_some_and(|id| !self.peer.in_flight(&id).is_empty())
+    }
+
+    fn notification(&self, method: &str, params: Option<Raw<'_>>) {
+        let params = Params::read(params);
+        if params.check(Method::Other, self.engine.config.protocol.strict).is_err() {
+            return;
+        }
+        match (method, self.subscription.get()) {
+            ("notifications/cancelled", _) => {
+                let id = params.object().get("requestId").and_then(IdKey::of);
+                id.iter().flat_map(|id| self.peer.in_flight(id)).for_each(|request| request.withdraw());
+            }
+            ("notifications/initialized", Some(subscription)) => {
+                self.is_initialized.store(true, SeqCst);
+                subscription.change(Filter::unmute);
+            }
+            _ => {}
+        }
+    }
+
+    fn request(&self, request: &Request<'_>, delivery: &Delivery<'_>) -> Result<(), RpcError> {
+        let (method, params) = (Method::parse(&request.method), &Params::read(request.params));
+        let (revision, log_level) = if self.takes_as_modern(method, params)? {
+            let admitted = self.engine.admit_modern(request, method, params, None)?;
+            if method != Method::Discover {
+                self.is_modern.store(true, SeqCst);
+            }
+            admitted
+        } else {
+            if let Some(reply) = self.legacy_housekeeping(request, method, params, delivery)? {
+                delivery.sink.finish(Some(reply));
+                return Ok(());
+            }
+            (self.ready_revision(delivery)?, None)
+        };
+        let admitted = Admitted { request, method, params, revision, log_level, peer: Some(&self.peer) };
+        self.engine.dispatch(&admitted, delivery.clone());
+        Ok(())
+    }
+
+    /// Which era's rules a request is read by. One from the era that the connection has not taken is refused.
+    fn takes_as_modern(&self, method: Method, params: &Params<'_>) -> Result<bool, RpcError> {
+        if self.is_modern.load(SeqCst) {
+            let cure =
+                "This connection is modern: send requests with their metadata in _meta, not initialize";
+            return if method == Method::Initialize {
+                Err(RpcError::invalid_request(cure))
+            } else {
+                Ok(true)
+            };
+        }
+        if !self.engine.serves_modern() {
+            return Ok(false);
+        }
+        match self.legacy_revision() {
+            None => Ok(method == Method::Discover || params.has_modern_metadata()),
+            Some(revision) if params.names_modern_version() => Err(RpcError::invalid_request(format!(
+                "This connection was initialized for {revision}: send requests without a protocol version in _meta"
+            ))),
+            Some(_) => Ok(false),
+        }
+    }
+
+    /// The revision of a legacy client whose handshake has come far enough for it to be served.
+    fn ready_revision(&self, delivery: &Delivery<'_>) -> Result<Revision, RpcError> {
+        let Some(revision) = self.legacy_revision() else {
+            let modern =
+                if self.engine.serves_modern() { ", or the protocol's metadata in params._meta" } else { "" };
+            return Err(RpcError::invalid_request(format!("Send initialize first{modern}")));
+        };
+        // On HTTP a request can overtake the notification.
+        if delivery.origin.multiplexed && !self.is_initialized.load(SeqCst) {
+            return Err(RpcError::invalid_request("Send notifications/initialized first"));
+        }
+        Ok(revision)
+    }
+
+    /// Answers the legacy requests that are about the connection itself, and checks the others.
+    fn legacy_housekeeping(
+        &self,
+        request: &Request<'_>,
+        method: Method,
+        params: &Params<'_>,
+        delivery: &Delivery<'_>,
+    ) -> Result<Option<Reply>, RpcError> {
+        let strict = self.engine.config.protocol.strict;
+        let is_early_ping = method == Method::Ping && (!strict || self.legacy_revision().is_some());
+        if method != Method::Initialize && !is_early_ping {
+            let revision = self.ready_revision(delivery)?;
+            if !method.exists_in(revision) {
+                return Err(RpcError::method_not_found(&request.method, revision));
+            }
+        }
+        params.check(method, strict)?;
+        let uri = || params::required_string("params.uri", params.uri);
+        match (method, self.subscription.get()) {
+            (Method::Initialize, _) => return self.initialize(request, params.object(), delivery).map(Some),
+            (Method::Ping, _) => {}
+            (Method::SetLevel, _) => {
+                *self.peer.log_level.lock() =
+                    params::log_level("params.level", params.object().get("level"))?;
+            }
+            (Method::Subscribe, Some(subscription)) => {
+                subscription.change(|filter| filter.add_uri(&uri()?)).transpose()?;
+            }
+            (Method::Unsubscribe, Some(subscription)) => {
+                subscription.change(|filter| uri().map(|uri| filter.remove_uri(&uri))).transpose()?;
+            }
+            _ => return Ok(None),
+        }
+        Ok(Some(self.engine.responder(request, Revision::V2025_11_25).result(|_| {})))
+    }
+
+    fn initialize(
+        &self,
+        request: &Request<'_>,
+        params: Raw<'_>,
+        delivery: &Delivery<'_>,
+    ) -> Result<Reply, RpcError> {
+        let again = || RpcError::invalid_request("initialize was sent already; send other requests now");
+        if self.legacy_revision().is_some() {
+            return Err(again());
+        }
+        let asked = params::required_string("params.protocolVersion", params.get("protocolVersion"))?;
+        let capabilities = params::required_object("params.capabilities", params.get("capabilities"))?;
+        let client_info = params::implementation("params.clientInfo", params.get("clientInfo"))?;
+        if capabilities.text().len() + client_info.text().len() > Handshake::MAX_BYTES {
+            let limit = Handshake::MAX_BYTES;
+            return Err(RpcError::invalid_params(format!(
+                "capabilities and clientInfo must be within {limit} bytes"
+            )));
+        }
+        let engine = &self.engine;
+        let legacy = || engine.revisions.iter().copied().filter(|revision| !revision.is_modern());
+        let revision = (legacy().find(|revision| revision.name() == asked).or(legacy().next()))
+            .ok_or_else(|| RpcError::unsupported_version(&asked, &engine.revisions))?;
+        let (client_info, capabilities) = (client_info.text().into(), capabilities.text().into());
+        self.peer.handshake.set(Handshake { revision, client_info, capabilities }).map_err(|_| again())?;
+        let filter = Filter::for_legacy(engine.config.protocol.list_changed);
+        self.subscription.get_or_init(|| {
+            engine.subscriptions.open(filter, None, None, delivery.origin, self.news.clone())
+        });
+        Ok(engine.initialization(engine.responder(request, revision)))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,93 @@
+//! The life of one transport in the engine, and its orderly end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use super::Engine;
+use crate::call::{CancelReason, Origin};
+
+/// How often an ending transport looks whether its calls are done.
+const POLL: Duration = Duration::from_millis(5);
+/// The time that cancelled handlers get to clean up before the transport ends without them.
+const UNWIND: Duration = Duration::from_millis(250);
+
+/// Dropping it cancels what is left of the transport's calls and subscriptions.
+pub(crate) struct Run {
+    pub engine: Arc<Engine>,
+    pub origin: Arc<Origin>,
+    watchdog: AbortHandle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// The host asked. Calls get `limits.drain`, and clients are told of those that are cancelled.
+    Stopped,
+    /// The client's input ended. Calls get `limits.eof_grace`.
+    EndOfInput,
+    /// Nothing can be sent any more.
+    ClientGone,
+}
+
+impl Run {
+    pub fn begin(engine: &Arc<Engine>, runtime: &Handle, multiplexed: bool) -> Self {
+        engine.runs.fetch_add(1, Ordering::SeqCst);
+        let origin = Origin::new(engine.scheduler.clone(), runtime.clone(), multiplexed);
+        Self {
+            engine: engine.clone(),
+            watchdog: runtime.spawn(origin.clone().watch()).abort_handle(),
+            origin,
+        }
+    }
+
+    /// Lets calls finish, cancels those that take too long, and waits for those that cannot be cancelled.
+    pub async fn drain(&self, ending: Ending) {
+        let (limits, scheduler) = (&self.engine.config.limits, &self.engine.scheduler);
+        self.origin.refuse_new_work();
+        self.engine.subscriptions.close_all(&self.origin);
+        let grace = match ending {
+            Ending::Stopped => limits.drain,
+            Ending::EndOfInput => limits.eof_grace,
+            Ending::ClientGone => Duration::ZERO,
+        };
+        let all_answered = || self.origin.jobs().iter().all(|job| job.is_settled());
+        let (mut deadline, mut backlog) = (Instant::now() + grace, scheduler.waiting());
+        while Instant::now() < deadline && !all_answered() {
+            tokio::time::sleep(POLL).await;
+            // Reading far ahead finds the end of a piped burst early. That must not cost its calls their turn.
+            let earlier = std::mem::replace(&mut backlog, scheduler.waiting());
+            if ending == Ending::EndOfInput
+                && backlog < earlier
+                && backlog > crate::config::Limits::default().calls
+            {
+                deadline = Instant::now() + grace;
+            }
+        }
+        self.cancel_calls(ending == Ending::Stopped);
+        scheduler.start_waiting();
+        let unwound = Instant::now() + UNWIND;
+        while !all_answered() || (Instant::now() < unwound && !self.origin.jobs().is_empty()) {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn cancel_calls(&self, tell_clients: bool) {
+        // Newest first, so that the end of one call does not start another that is about to be cancelled.
+        for job in self.origin.jobs().iter().rev() {
+            job.cancel(CancelReason::Shutdown, tell_clients);
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.origin.refuse_new_work();
+        self.engine.subscriptions.close_all(&self.origin);
+        self.cancel_calls(true);
+        self.watchdog.abort();
+        self.engine.runs.fetch_sub(1, Ordering::SeqCst);
+    }
+}

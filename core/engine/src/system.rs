@@ -1,0 +1,103 @@
+//! All that depends on the operating system: the standard streams and signals.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt as _;
+
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use tokio::io::Interest;
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// The protocol's two streams, which nothing else in the process can reach any more.
+pub(crate) struct StandardStreams {
+    pub input: Stream,
+    pub output: Stream,
+}
+
+pub(crate) struct Stream {
+    pub file: File,
+    /// The flags to put back, for a pipe or socket that has been made non-blocking. Terminals and files stay
+    /// blocking, because a shell shares the one and the mode means nothing for the other.
+    original_flags: Option<OFlags>,
+}
+
+/// Takes private copies of descriptors 0 and 1, then points 0 at the null device and 1 at standard error, so that
+/// a stray print or a child process can neither corrupt nor consume the protocol.
+pub(crate) fn take_standard_streams() -> io::Result<StandardStreams> {
+    let input = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?;
+    let output = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdout(), 3)?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(rustix::stdio::stderr()).or_else(|_| rustix::stdio::dup2_stdout(&null))?;
+    Ok(StandardStreams { input: Stream::new(input)?, output: Stream::new(output)? })
+}
+
+impl Stream {
+    fn new(descriptor: OwnedFd) -> io::Result<Self> {
+        let file = File::from(descriptor);
+        let kind = file.metadata()?.file_type();
+        let original_flags = (kind.is_fifo() || kind.is_socket()).then(|| fcntl_getfl(&file)).transpose()?;
+        if let Some(flags) = original_flags {
+            fcntl_setfl(&file, flags | OFlags::NONBLOCK)?;
+        }
+        Ok(Self { file, original_flags })
+    }
+
+    /// The stream as a reader that never blocks, if it can be one.
+    pub fn reader(&self) -> io::Result<Option<pipe::Receiver>> {
+        self.original_flags.map(|_| pipe::Receiver::from_file_unchecked(self.file.try_clone()?)).transpose()
+    }
+
+    /// A watch on the stream's room for writing, if writes to it never block.
+    pub fn write_watch(&self) -> io::Result<Option<WriteWatch>> {
+        let watch = |_| pipe::Sender::from_file_unchecked(self.file.try_clone()?).map(WriteWatch);
+        self.original_flags.map(watch).transpose()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some(flags) = self.original_flags {
+            _ = fcntl_setfl(&self.file, flags);
+        }
+    }
+}
+
+pub(crate) struct WriteWatch(pipe::Sender);
+
+impl WriteWatch {
+    /// Calls `write` whenever there is room, until it stops failing with `WouldBlock`.
+    pub async fn write_with(&self, mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+        loop {
+            self.0.writable().await?;
+            match self.0.try_io(&mut write) {
+                Err(fault) if fault.kind() == io::ErrorKind::WouldBlock => {}
+                done => return done,
+            }
+        }
+    }
+
+    /// Ends when the reader closes its end, where the system tells of that before a write fails.
+    pub async fn closed(&self) {
+        _ = self.0.ready(Interest::ERROR).await;
+    }
+}
+
+/// The signals that ask a process to end.
+pub(crate) struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    pub fn install() -> io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Reading a request's body within the limits on size and time.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{EXPECT, HeaderMap};
+use http_body::Body as _;
+use http_body_util::BodyExt as _;
+use hyper::body::Incoming;
+use tokio::time::timeout;
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::IdFinder;
+use trunnion_protocol::message::Refusal;
+
+use crate::call::Scheduler;
+use crate::config::seconds::unless_off;
+
+/// How long the refusal of an oversized body waits for its id to go by.
+const ID_PATIENCE: Duration = Duration::from_millis(500);
+/// How long the rest of a refused body is read and thrown away.
+const DISCARD_PATIENCE: Duration = Duration::from_secs(5);
+
+enum Fault {
+    /// With what had been read by then.
+    TooLarge(Vec<Bytes>),
+    Other(RpcError),
+}
+
+pub(super) async fn read(
+    mut body: Incoming,
+    headers: &HeaderMap,
+    scheduler: &Scheduler,
+) -> Result<Bytes, Refusal> {
+    let limits = &scheduler.limits;
+    let too_large = || RpcError::too_large(limits.message_bytes);
+    let fault = if body.size_hint().lower() > limits.message_bytes as u64 {
+        if headers.contains_key(EXPECT) {
+            return Err(too_large().into());
+        }
+        Fault::TooLarge(Vec::new())
+    } else {
+        match timeout(unless_off(limits.read_timeout).unwrap_or(Duration::MAX), collect(&mut body, scheduler))
+            .await
+        {
+            Ok(Ok(bytes)) => return Ok(bytes),
+            Ok(Err(fault)) => fault,
+            Err(_) => {
+                let message = "The body did not arrive within limits.read_timeout";
+                return Err(RpcError::invalid_request(message).with_status(408).into());
+            }
+        }
+    };
+    let refusal = match fault {
+        Fault::TooLarge(start) => Refusal { id: find_id(start, &mut body).await, error: too_large() },
+        Fault::Other(error) => error.into(),
+    };
+    discard(body);
+    Err(refusal)
+}
+
+/// Reads a refused body to its end. Closing a socket with unread data would reset it, and lose the refusal.
+pub(super) fn discard(mut body: Incoming) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(
+            DISCARD_PATIENCE,
+            async move { while let Ok(Some(_)) = next(&mut body).await {} },
+        ));
+    }
+}
+
+async fn collect(body: &mut Incoming, scheduler: &Scheduler) -> Result<Bytes, Fault> {
+    let mut charge = scheduler.inbound.charge(0);
+    let mut gathered = Vec::new();
+    while let Some(chunk) = next(body).await.map_err(Fault::Other)? {
+        if gathered.len() + chunk.len() > scheduler.limits.message_bytes {
+            return Err(Fault::TooLarge(vec![gathered.into(), chunk]));
+        }
+        if !charge.grow(chunk.len()) {
+            return Err(Fault::Other(RpcError::at_capacity("limits.buffered_bytes")));
+        }
+        if gathered.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
+        }
+        gathered.extend_from_slice(&chunk);
+    }
+    Ok(gathered.into())
+}
+
+async fn find_id(start: Vec<Bytes>, rest: &mut Incoming) -> Option<String> {
+    let mut finder = IdFinder::default();
+    start.into_iter().for_each(|chunk| finder.feed(&chunk));
+    let search = async {
+        while finder.id().is_none()
+            && let Ok(Some(chunk)) = next(rest).await
+        {
+            finder.feed(&chunk);
+        }
+    };
+    _ = timeout(ID_PATIENCE, search).await;
+    finder.id().map(str::to_owned)
+}
+
+async fn next(body: &mut Incoming) -> Result<Option<Bytes>, RpcError> {
+    match body.frame().await {
+        None => Ok(None),
+        // Trailers hold no data.
+        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+        Some(Err(_)) => Err(RpcError::parse_error("the body is incomplete or badly framed")),
+    }
+}

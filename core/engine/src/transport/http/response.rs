@@ -1,0 +1,133 @@
+//! HTTP responses: one JSON body, or a stream of server-sent events.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+use http::{Response, StatusCode};
+use http_body::{Frame, SizeHint};
+use tokio::time::{Instant, Sleep};
+use trunnion_protocol::message::Refusal;
+use trunnion_protocol::outgoing::{self, Reply};
+
+use super::sessions::SessionUse;
+use super::stream::Stream;
+use crate::call::Pending;
+
+pub(super) enum Body {
+    Whole(Option<Bytes>),
+    Events(Box<Events>),
+}
+
+/// What lasts for as long as a client waits on a response.
+pub(super) enum Hold {
+    /// A modern request is cancelled when its connection drops.
+    Request(Option<Arc<dyn Pending>>),
+    /// A legacy one is not, but its session is in use.
+    Session(SessionUse),
+}
+
+pub(super) struct Events {
+    stream: Arc<Stream>,
+    reader: u64,
+    first: String,
+    keep_alive: Duration,
+    silence: Pin<Box<Sleep>>,
+    _hold: Hold,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Self::Request(Some(request)) = self {
+            request.withdraw();
+        }
+    }
+}
+
+pub(super) fn empty(status: StatusCode) -> Response<Body> {
+    let mut response = Response::new(Body::Whole(None));
+    *response.status_mut() = status;
+    response
+}
+
+pub(super) fn json(reply: Reply) -> Response<Body> {
+    let mut response =
+        empty(StatusCode::from_u16(reply.http_status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
+    *response.body_mut() = Body::Whole(Some(reply.text.into()));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}
+
+pub(super) fn refusal(refusal: impl Into<Refusal>) -> Response<Body> {
+    let Refusal { id, error } = refusal.into();
+    json(outgoing::error(id.as_deref(), &error, None))
+}
+
+/// The events of `stream` for the reader that `attached` describes. The first keep-alive is due after `silence`.
+pub(super) fn events(
+    stream: Arc<Stream>,
+    (reader, first): (u64, String),
+    hold: Hold,
+    silence: Duration,
+    keep_alive: Duration,
+) -> Response<Body> {
+    let silence = Box::pin(tokio::time::sleep(silence));
+    let events = Events { stream, reader, first, keep_alive, silence, _hold: hold };
+    let mut response = Response::new(Body::Events(Box::new(events)));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert(HeaderName::from_static("x-accel-buffering"), HeaderValue::from_static("no"));
+    response
+}
+
+impl Events {
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<String>> {
+        if !self.first.is_empty() {
+            return Poll::Ready(Some(std::mem::take(&mut self.first)));
+        }
+        let next = match self.stream.poll_events(self.reader, context) {
+            Poll::Ready(next) => next,
+            Poll::Pending => {
+                ready!(self.silence.as_mut().poll(context));
+                Some(": keep-alive\n\n".to_owned())
+            }
+        };
+        self.silence.as_mut().reset(Instant::now() + self.keep_alive);
+        Poll::Ready(next)
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let data = match self.get_mut() {
+            Self::Whole(data) => data.take(),
+            Self::Events(events) => ready!(events.poll_next(context)).map(Bytes::from),
+        };
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self, Self::Whole(None))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(data) => SizeHint::with_exact(data.as_ref().map_or(0, |data| data.len() as u64)),
+            Self::Events(_) => SizeHint::default(),
+        }
+    }
+}

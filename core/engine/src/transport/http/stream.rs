@@ -1,0 +1,234 @@
+//! The messages for one HTTP response. In a session they are kept, so that a broken stream can be resumed.
+
+use std::collections::VecDeque;
+use std::fmt::Write as _;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use trunnion_protocol::outgoing::Reply;
+
+use super::negotiate::Accepts;
+use crate::budget::{Budget, Charge};
+use crate::call::Sink;
+
+/// Notifications are dropped while a reader is this far behind.
+const MAX_UNREAD_BYTES: usize = 16 << 20;
+/// Of what has been read, the last event and this much before it are kept for a resume.
+const MAX_REPLAY_BYTES: usize = 1 << 20;
+const MERGE_AFTER_EVENTS: usize = 64;
+const FRAME_BYTES: usize = 64 << 10;
+/// How soon a client whose connection the server closed should come back.
+const RETRY_MS: u32 = 500;
+
+pub(super) struct Stream {
+    pub accepts: Accepts,
+    pub resumption: Option<Resumption>,
+    state: Mutex<State>,
+}
+
+pub(super) struct Resumption {
+    /// Unique in the session, and the start of every event's id.
+    pub number: u64,
+    /// Whether the client expects a first event without data, and comes back when the server hangs up.
+    pub polls: bool,
+    /// What all sessions' streams may keep.
+    pub budget: Arc<Budget>,
+}
+
+#[derive(Default)]
+struct State {
+    events: VecDeque<Event>,
+    /// The position of `events[0]`. Positions count events from the start of the stream.
+    first: u64,
+    /// The position that the reader has reached.
+    read: u64,
+    unread_bytes: usize,
+    replay_bytes: usize,
+    ended: Option<Instant>,
+    /// The status of the response, if the stream ended with one.
+    status: Option<u16>,
+    hang_up_at: Option<u64>,
+    /// Counts readers. Only the latest is served.
+    reader: u64,
+    waker: Option<Waker>,
+}
+
+struct Event {
+    text: String,
+    _charge: Option<Charge>,
+}
+
+/// How the answer to a POST begins.
+pub(super) enum Opening {
+    /// The response alone.
+    Single(Reply),
+    /// The request ended without a message.
+    Nothing,
+    Events,
+}
+
+impl Stream {
+    pub fn new(accepts: Accepts, resumption: Option<Resumption>) -> Arc<Self> {
+        Arc::new(Self { accepts, resumption, state: Mutex::default() })
+    }
+
+    pub fn poll_opening(&self, context: &Context<'_>) -> Poll<Opening> {
+        let mut state = self.state.lock();
+        match (state.events.len(), state.status) {
+            _ if state.hang_up_at.is_some() => Poll::Ready(Opening::Events),
+            // An error status needs a body that clients read as the error, whatever they accept.
+            (1, Some(http_status)) if self.accepts.json || http_status != 200 => {
+                let text = state.events.pop_front().map(|event| event.text).unwrap_or_default();
+                Poll::Ready(Opening::Single(Reply { text, http_status }))
+            }
+            (0, _) if state.ended.is_some() => Poll::Ready(Opening::Nothing),
+            (0, _) => {
+                state.waker = Some(context.waker().clone());
+                Poll::Pending
+            }
+            _ => Poll::Ready(Opening::Events),
+        }
+    }
+
+    /// Becomes the one reader, from `position` or else from where the last one stopped. Gives the reader's number
+    /// and what it sends first; `None` if that position is not kept.
+    pub fn attach(&self, position: Option<u64>) -> Option<(u64, String)> {
+        let mut state = self.state.lock();
+        if let Some(position) = position {
+            let index = usize::try_from(position.checked_sub(state.first)?)
+                .ok()
+                .filter(|_| position <= state.read)?;
+            state.read = position;
+            state.replay_bytes = state.events.range(..index).map(|event| event.text.len()).sum();
+            state.unread_bytes = state.events.range(index..).map(|event| event.text.len()).sum();
+            state.hang_up_at = None;
+        }
+        state.reader += 1;
+        state.wake();
+        let primer = self.resumption.as_ref().filter(|resumption| resumption.polls && position.is_none());
+        let primer = primer.map(|primer| {
+            format!("id: {}-{}-{}\nretry: {RETRY_MS}\ndata: \n\n", primer.number, state.read, state.reader)
+        });
+        Some((state.reader, primer.unwrap_or_default()))
+    }
+
+    /// The next events in the wire format, or `None` when this reader's response is over.
+    pub fn poll_events(&self, reader: u64, context: &Context<'_>) -> Poll<Option<String>> {
+        let mut state = self.state.lock();
+        if state.reader != reader || state.hang_up_at == Some(state.read) {
+            return Poll::Ready(None);
+        }
+        let mut frame = String::new();
+        while frame.len() < FRAME_BYTES
+            && state.hang_up_at != Some(state.read)
+            && let Some(event) = state.events.get((state.read - state.first) as usize)
+        {
+            if let Some(resumption) = &self.resumption {
+                _ = writeln!(frame, "id: {}-{}", resumption.number, state.read + 1);
+            }
+            frame.extend(["event: message\ndata: ", &event.text, "\n\n"]);
+            let bytes = event.text.len();
+            state.read += 1;
+            state.unread_bytes -= bytes;
+            self.forget_old(&mut state, bytes);
+        }
+        if !frame.is_empty() {
+            return Poll::Ready(Some(frame));
+        }
+        if state.ended.is_some() {
+            return Poll::Ready(None);
+        }
+        state.waker = Some(context.waker().clone());
+        Poll::Pending
+    }
+
+    pub fn ended(&self) -> Option<Instant> {
+        self.state.lock().ended
+    }
+
+    /// Whether a reader has nothing left to wait for.
+    pub fn is_exhausted(&self) -> bool {
+        let state = self.state.lock();
+        state.ended.is_some() && state.unread_bytes == 0
+    }
+
+    /// Drops read events beyond what is kept for a resume, given the size of the one just read.
+    fn forget_old(&self, state: &mut State, newest_bytes: usize) {
+        let keeps = self.resumption.as_ref().is_some_and(|resumption| !resumption.budget.is_spent());
+        state.replay_bytes += newest_bytes;
+        while state.replay_bytes > if keeps { MAX_REPLAY_BYTES + newest_bytes } else { 0 } {
+            state.replay_bytes -=
+                state.events.pop_front().map_or(state.replay_bytes, |event| event.text.len());
+            state.first += 1;
+        }
+    }
+
+    fn push(&self, state: &mut State, text: String) {
+        state.unread_bytes += text.len();
+        let charge = self.resumption.as_ref().map(|resumption| resumption.budget.charge(text.len()));
+        state.events.push_back(Event { text, _charge: charge });
+        state.wake();
+    }
+}
+
+impl State {
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+impl Sink for Stream {
+    fn notify(&self, message: String) -> bool {
+        let mut state = self.state.lock();
+        let is_short_of_room =
+            self.resumption.as_ref().is_some_and(|resumption| resumption.budget.is_spent());
+        let room = if is_short_of_room { FRAME_BYTES } else { MAX_UNREAD_BYTES };
+        let is_sent = self.accepts.events && state.ended.is_none() && state.unread_bytes < room;
+        if is_sent {
+            self.push(&mut state, message);
+        }
+        is_sent
+    }
+
+    fn announce(&self, message: String) {
+        let mut state = self.state.lock();
+        // News merges only for a reader that has fallen behind. One that keeps up hears of every change.
+        let mut unread = state.events.range((state.read - state.first) as usize..);
+        let is_repeat = unread.len() >= MERGE_AFTER_EVENTS && unread.any(|event| event.text == message);
+        if state.ended.is_none() && !is_repeat {
+            self.push(&mut state, message);
+        }
+    }
+
+    fn finish(&self, reply: Option<Reply>) {
+        let mut state = self.state.lock();
+        state.ended = Some(Instant::now());
+        if let Some(reply) = reply {
+            state.status = Some(reply.http_status);
+            self.push(&mut state, reply.text);
+        }
+        state.wake();
+    }
+
+    fn hang_up(&self) {
+        let mut state = self.state.lock();
+        if self.accepts.events && state.ended.is_none() && self.resumption.as_ref().is_some_and(|r| r.polls) {
+            state.hang_up_at = Some(state.first + state.events.len() as u64);
+            state.wake();
+        }
+    }
+
+    fn can_stream(&self) -> bool {
+        self.accepts.events
+    }
+}
+
+/// The stream's number and the position in it that an event's id stands for.
+pub(super) fn parse_event_id(id: &str) -> Option<(u64, u64)> {
+    let mut parts = id.split('-').map(str::parse);
+    Some((parts.next()?.ok()?, parts.next()?.ok()?))
+}

@@ -1,0 +1,62 @@
+//! The in-memory transport, which tests use: the same path as stdio, without the bytes.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::IdFinder;
+use trunnion_protocol::message::Refusal;
+use trunnion_protocol::outgoing::Reply;
+
+use crate::call::Sink;
+use crate::server::{Connection, Delivery, Engine, Run};
+
+/// Dropping it cancels what is in flight.
+pub(crate) struct Link {
+    connection: Connection,
+    sink: Arc<dyn Sink>,
+    run: Run,
+}
+
+struct Forward<F>(F);
+
+impl Link {
+    /// `receive` gets each of the server's messages, on any thread. It must not use the link.
+    pub fn open(
+        engine: &Arc<Engine>,
+        runtime: &Handle,
+        receive: impl Fn(String) + Send + Sync + 'static,
+    ) -> Self {
+        let sink: Arc<dyn Sink> = Arc::new(Forward(receive));
+        Self {
+            connection: Connection::new(engine.clone(), sink.clone()),
+            sink,
+            run: Run::begin(engine, runtime, true),
+        }
+    }
+
+    pub fn send(&self, message: &str) {
+        let delivery = Delivery { origin: &self.run.origin, sink: self.sink.clone(), headers: None };
+        let max_bytes = self.run.engine.config.limits.message_bytes;
+        if message.len() <= max_bytes {
+            return self.connection.receive(message.as_bytes(), delivery);
+        }
+        let mut finder = IdFinder::default();
+        finder.feed(message.as_bytes());
+        let refusal = Refusal { id: finder.id().map(str::to_owned), error: RpcError::too_large(max_bytes) };
+        self.connection.refuse(&refusal, &delivery);
+    }
+}
+
+impl<F: Fn(String) + Send + Sync> Sink for Forward<F> {
+    fn notify(&self, message: String) -> bool {
+        self.0(message);
+        true
+    }
+
+    fn finish(&self, reply: Option<Reply>) {
+        if let Some(reply) = reply {
+            self.0(reply.text);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Cutting a byte stream into lines, with a bound on their length.
+
+use trunnion_protocol::json::IdFinder;
+
+/// A buffer that grew past this for one long line is given back afterwards.
+const KEPT_CAPACITY: usize = 4 << 20;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Line<'a> {
+    Whole(&'a [u8]),
+    /// It was discarded as it arrived. This is its id, if it had one.
+    TooLong(Option<&'a str>),
+}
+
+pub(super) struct Lines {
+    max_bytes: usize,
+    /// The start of a line whose end has not arrived.
+    partial: Vec<u8>,
+    discarding: Option<IdFinder>,
+}
+
+impl Lines {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, partial: Vec::new(), discarding: None }
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8], mut deliver: impl FnMut(Line<'_>)) {
+        while let Some(end) = memchr::memchr(b'\n', bytes) {
+            if self.partial.is_empty() && self.discarding.is_none() && end <= self.max_bytes {
+                deliver(Line::Whole(&bytes[..end]));
+            } else {
+                self.hold(&bytes[..end]);
+                self.finish(&mut deliver);
+            }
+            bytes = &bytes[end + 1..];
+        }
+        self.hold(bytes);
+    }
+
+    /// Delivers the line that is held, which at the end of input needs no newline.
+    pub fn finish(&mut self, mut deliver: impl FnMut(Line<'_>)) {
+        match self.discarding.take() {
+            Some(finder) => deliver(Line::TooLong(finder.id())),
+            None if !self.partial.is_empty() => deliver(Line::Whole(&self.partial)),
+            None => {}
+        }
+        self.partial.clear();
+        self.partial.shrink_to(KEPT_CAPACITY);
+    }
+
+    fn hold(&mut self, bytes: &[u8]) {
+        // The CR of a CRLF is not part of the message.
+        let line_end = usize::from(bytes.last().or(self.partial.last()) == Some(&b'\r'));
+        if self.discarding.is_none() && self.partial.len() + bytes.len() - line_end > self.max_bytes {
+            self.discarding.insert(IdFinder::default()).feed(&std::mem::take(&mut self.partial));
+        }
+        match &mut self.discarding {
+            Some(finder) => finder.feed(bytes),
+            None => self.partial.extend_from_slice(bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_do_not_depend_on_how_the_bytes_are_cut() {
+        let input = b"0123456789abcdef\r\n\n{\"a\":\"too long for it\",\"id\":7}\n0123456789abcdefg\nlast";
+        let expected = ["0123456789abcdef\r", "", "too long: Some(\"7\")", "too long: None", "last"];
+        for size in 1..=input.len() {
+            let (mut lines, mut seen) = (Lines::new(16), Vec::new());
+            let mut deliver = |line: Line<'_>| match line {
+                Line::Whole(bytes) => seen.push(String::from_utf8_lossy(bytes).into_owned()),
+                Line::TooLong(id) => seen.push(format!("too long: {id:?}")),
+            };
+            input.chunks(size).for_each(|chunk| lines.feed(chunk, &mut deliver));
+            lines.finish(&mut deliver);
+            assert_eq!(seen, expected, "in chunks of {size}");
+        }
+    }
+}

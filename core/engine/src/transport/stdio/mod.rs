@@ -1,0 +1,180 @@
+//! The stdio transport: one message a line, on the process's standard input and output.
+
+mod lines;
+mod outbox;
+
+use std::io::{self, Read as _};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::runtime::Handle;
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::message::Refusal;
+
+use self::lines::{Line, Lines};
+use self::outbox::Outbox;
+use crate::call::Sink;
+use crate::error::SetupError;
+use crate::server::{Connection, Delivery, Ending, Engine, Run};
+use crate::system::{self, Stream, WriteWatch};
+
+const READ_BYTES: usize = 64 << 10;
+/// How often a paused reader, or a transport that waits for its last lines to be read, looks again.
+const POLL: Duration = Duration::from_millis(5);
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+pub(crate) struct Stdio {
+    run: Run,
+    reader: Reader,
+    /// Puts the descriptor's mode back when it is dropped.
+    _input: Stream,
+    outbox: Arc<Outbox>,
+    write_watch: Option<WriteWatch>,
+}
+
+impl Stdio {
+    pub fn open(engine: &Arc<Engine>, runtime: &Handle) -> Result<Self, SetupError> {
+        let open = || {
+            if TAKEN.swap(true, Ordering::SeqCst) {
+                return Err(io::Error::other("a server in this process has taken them already"));
+            }
+            let system::StandardStreams { input, output } = system::take_standard_streams()?;
+            let reader = match input.reader()? {
+                Some(reader) => Box::new(reader),
+                None => read_on_a_thread(&input, runtime)?,
+            };
+            let write_watch = output.write_watch()?;
+            let (run, outbox) = (Run::begin(engine, runtime, true), Arc::new(Outbox::new(output)));
+            Ok(Self { run, reader, _input: input, outbox, write_watch })
+        };
+        open().map_err(|fault| SetupError::io("serve on standard input and output", fault))
+    }
+
+    pub async fn serve(mut self, stop: impl Future<Output = ()>) {
+        let (run, outbox) = (&self.run, &self.outbox);
+        let connection = Connection::new(run.engine.clone(), outbox.clone());
+        let mut writing = tokio::spawn(write(run.engine.clone(), outbox.clone(), self.write_watch.take()));
+        let (writer, mut reading) =
+            (writing.abort_handle(), pin!(read(&mut self.reader, &connection, run, outbox)));
+        let orderly = async {
+            tokio::select! {
+                () = &mut reading => run.drain(Ending::EndOfInput).await,
+                () = stop => tokio::select! {
+                    () = run.drain(Ending::Stopped) => {}
+                    // Cancellations still get through, and the end of input shortens the wait.
+                    () = async { reading.await; run.drain(Ending::EndOfInput).await } => {}
+                },
+            }
+            wait_until_read(outbox, run.engine.config.limits.drain).await;
+        };
+        tokio::select! {
+            () = orderly => {}
+            _ = &mut writing => {
+                outbox.close();
+                run.drain(Ending::ClientGone).await;
+            }
+        }
+        writer.abort();
+        outbox.close();
+    }
+}
+
+/// Serves lines until the input ends.
+async fn read(reader: &mut Reader, connection: &Connection, run: &Run, outbox: &Arc<Outbox>) {
+    let max_bytes = run.engine.config.limits.message_bytes;
+    let mut deliver = |line: Line<'_>| {
+        outbox.expect_finish();
+        let delivery = Delivery { origin: &run.origin, sink: outbox.clone(), headers: None };
+        match line {
+            Line::Whole(bytes) => connection.receive(bytes, delivery),
+            Line::TooLong(id) => {
+                let refusal = Refusal { id: id.map(str::to_owned), error: RpcError::too_large(max_bytes) };
+                connection.refuse(&refusal, &delivery);
+            }
+        }
+    };
+    let (mut lines, mut buffer) = (Lines::new(max_bytes), vec![0; READ_BYTES]);
+    while let Ok(count @ 1..) = reader.read(&mut buffer).await {
+        // Keeps the answers to one read's lines together for one write.
+        outbox.expect_finish();
+        lines.feed(&buffer[..count], &mut deliver);
+        outbox.finish(None);
+        if count == READ_BYTES {
+            tokio::task::yield_now().await;
+        }
+        while outbox.is_congested() || run.engine.scheduler.is_backed_up() {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+    lines.finish(deliver);
+}
+
+/// Writes what the sending threads leave, until the client closes its end.
+async fn write(engine: Arc<Engine>, outbox: Arc<Outbox>, watch: Option<WriteWatch>) {
+    let flush = || {
+        let was_congested = outbox.is_congested();
+        let flushed = outbox.flush();
+        if was_congested {
+            engine.scheduler.start_waiting();
+        }
+        flushed
+    };
+    let writing = async {
+        loop {
+            outbox.work.notified().await;
+            let flushed = match &watch {
+                Some(watch) => watch.write_with(flush).await,
+                None => flush(),
+            };
+            match flushed {
+                // A terminal that someone else made non-blocking.
+                Err(fault) if fault.kind() == io::ErrorKind::WouldBlock => {
+                    tokio::time::sleep(POLL).await;
+                    outbox.work.notify_one();
+                }
+                Err(_) => return,
+                Ok(()) => {}
+            }
+        }
+    };
+    match &watch {
+        Some(watch) => tokio::select! { () = writing => {}, () = watch.closed() => {} },
+        None => writing.await,
+    }
+}
+
+/// Waits for the client to take the last lines, for as long as it keeps reading.
+async fn wait_until_read(outbox: &Outbox, patience: Duration) {
+    let (mut left, mut deadline) = (usize::MAX, Instant::now());
+    while outbox.unsent_bytes() > 0 {
+        if std::mem::replace(&mut left, outbox.unsent_bytes()) != left {
+            deadline = Instant::now() + patience;
+        } else if Instant::now() >= deadline {
+            return;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// For terminals and files, whose reads block. The thread is not joined, since such a read cannot be cancelled.
+fn read_on_a_thread(input: &Stream, runtime: &Handle) -> io::Result<Reader> {
+    let (mut file, runtime) = (input.file.try_clone()?, runtime.clone());
+    let (reader, mut writer) = tokio::io::duplex(READ_BYTES);
+    std::thread::Builder::new().name("trunnion-stdin".into()).spawn(move || {
+        let mut buffer = vec![0; READ_BYTES];
+        loop {
+            match file.read(&mut buffer) {
+                Ok(count @ 1..) if runtime.block_on(writer.write_all(&buffer[..count])).is_ok() => {}
+                Err(fault) if fault.kind() == io::ErrorKind::Interrupted => {}
+                _ => return,
+            }
+        }
+    })?;
+    Ok(Box::new(reader))
+}

@@ -1,0 +1,111 @@
+//! JSON-RPC errors, each with the HTTP status that carries it.
+
+use crate::json::{Object, quoted};
+use crate::revision::Revision;
+
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
+pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const INVALID_PARAMS: i64 = -32602;
+pub const INTERNAL_ERROR: i64 = -32603;
+pub const LEGACY_RESOURCE_NOT_FOUND: i64 = -32002;
+pub const HEADER_MISMATCH: i64 = -32020;
+pub const UNSUPPORTED_VERSION: i64 = -32022;
+pub const TIMED_OUT: i64 = -33008;
+pub const AT_CAPACITY: i64 = -33029;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RpcError {
+    pub code: i64,
+    pub message: String,
+    /// JSON text.
+    pub data: Option<String>,
+    pub http_status: u16,
+}
+
+impl RpcError {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None, http_status: 200 }
+    }
+
+    pub fn with_status(self, http_status: u16) -> Self {
+        Self { http_status, ..self }
+    }
+
+    pub fn with_data(self, data: String) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    pub fn parse_error(cause: impl std::fmt::Display) -> Self {
+        Self::new(PARSE_ERROR, format!("Parse error: {cause}")).with_status(400)
+    }
+
+    pub fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(INVALID_REQUEST, message).with_status(400)
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        Self::invalid_request(format!("The message is larger than limits.message_bytes ({limit})"))
+            .with_status(413)
+    }
+
+    pub fn method_not_found(method: &str, revision: Revision) -> Self {
+        Self::new(METHOD_NOT_FOUND, format!("Method not found: {}", excerpt(method)))
+            .with_status(if revision.is_modern() { 404 } else { 200 })
+    }
+
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(INVALID_PARAMS, message)
+    }
+
+    pub fn internal() -> Self {
+        Self::new(INTERNAL_ERROR, "Internal error")
+    }
+
+    pub fn header_mismatch(message: impl Into<String>) -> Self {
+        Self::new(HEADER_MISMATCH, message).with_status(400)
+    }
+
+    pub fn unsupported_version(requested: &str, offered: &[Revision]) -> Self {
+        let supported = offered.iter().filter(|revision| revision.is_modern());
+        let data = Object::build(|data| {
+            data.string("requested", requested);
+            data.array("supported", supported.map(|revision| quoted(revision.name())));
+        });
+        Self::new(UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data).with_status(400)
+    }
+
+    /// `limit` names the option that was reached.
+    pub fn at_capacity(limit: &str) -> Self {
+        Self::new(AT_CAPACITY, format!("The server is at its {limit}; try again shortly")).with_status(429)
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::new(AT_CAPACITY, "The server is shutting down").with_status(503)
+    }
+
+    pub fn resource_not_found(uri: &str, revision: Revision) -> Self {
+        let code = if revision.is_modern() { INVALID_PARAMS } else { LEGACY_RESOURCE_NOT_FOUND };
+        Self::new(code, format!("Resource not found: {}", excerpt(uri)))
+            .with_data(Object::build(|data| data.string("uri", uri)))
+    }
+
+    /// A handler's own error, under the code and status that `revision` gives its meaning.
+    pub fn raised(code: i64, message: &str, revision: Revision) -> Self {
+        match code {
+            LEGACY_RESOURCE_NOT_FOUND if revision.is_modern() => Self::invalid_params(message),
+            UNSUPPORTED_VERSION..=HEADER_MISMATCH if revision.is_modern() => {
+                Self::new(code, message).with_status(400)
+            }
+            AT_CAPACITY => Self::new(code, message).with_status(429),
+            _ => Self::new(code, message),
+        }
+    }
+}
+
+/// The start of a sender's text, short enough to repeat in a message.
+pub fn excerpt(text: &str) -> String {
+    const MAX_BYTES: usize = 200;
+    let end = text.floor_char_boundary(MAX_BYTES);
+    [&text[..end], if end < text.len() { "…" } else { "" }].concat()
+}

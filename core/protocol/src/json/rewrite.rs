@@ -1,0 +1,90 @@
+//! Copies of scanned JSON with some values changed and all else left as it was spelt.
+
+use std::collections::HashMap;
+
+use super::raw::value_end;
+use super::{Object, Raw, Type, pointer_step, quoted};
+
+/// Offers every key and scalar to `change`, in order, and writes what it returns in their place.
+pub fn rewrite_scalars<'a>(value: Raw<'a>, mut change: impl FnMut(Raw<'a>) -> Option<String>) -> String {
+    let text = value.text();
+    let mut out = String::with_capacity(text.len());
+    let (mut at, mut copied) = (0, 0);
+    while let Some(byte) = text.as_bytes().get(at) {
+        if matches!(byte, b'{' | b'}' | b'[' | b']' | b',' | b':' | ..=b' ') {
+            at += 1;
+            continue;
+        }
+        let end = value_end(text.as_bytes(), at);
+        if let Some(replacement) = change(Raw::scanned(&text[at..end])) {
+            out.extend([&text[copied..at], &replacement]);
+            copied = end;
+        }
+        at = end;
+    }
+    out + &text[copied..]
+}
+
+/// Spells whole numbers such as `2.0` and `1e3` as plain integers, for readers that go by spelling.
+pub fn respell_integers(value: Raw<'_>) -> String {
+    // No host's integer type is wider than 128 bits, and the bound keeps the copy near the original's size.
+    const MAX_DIGITS: usize = 40;
+    rewrite_scalars(value, |scalar| scalar.as_integer().filter(|d| d.len() <= MAX_DIGITS).map(Into::into))
+}
+
+/// Replaces what `serde_json` refuses to read: lone surrogates, and numbers beyond a double's range.
+pub fn for_validator(value: Raw<'_>) -> String {
+    rewrite_scalars(value, |scalar| match scalar.kind() {
+        Type::String if scalar.as_str().is_none() => {
+            // A surrogate is the only sequence of 0xED and a byte from 0xA0 up. U+FFFD is as long.
+            let mut bytes = scalar.as_wtf8()?.into_owned();
+            for at in 0..bytes.len().saturating_sub(2) {
+                if bytes[at] == 0xED && bytes[at + 1] >= 0xA0 {
+                    bytes[at..at + 3].copy_from_slice("\u{FFFD}".as_bytes());
+                }
+            }
+            Some(quoted(&String::from_utf8_lossy(&bytes)))
+        }
+        Type::Number if scalar.as_f64().is_none() => {
+            Some(if scalar.text().starts_with('-') { "-1e308" } else { "1e308" }.to_owned())
+        }
+        _ => None,
+    })
+}
+
+/// Puts JSON text in place of the values at the JSON Pointers that key `replacements`.
+pub fn replace_values(value: Raw<'_>, replacements: &HashMap<String, String>) -> String {
+    let mut out = String::with_capacity(value.text().len());
+    copy_replacing(&mut out, value, &mut String::new(), replacements);
+    out
+}
+
+fn copy_replacing(out: &mut String, value: Raw<'_>, path: &mut String, with: &HashMap<String, String>) {
+    let mut child = |out: &mut String, step: &str, value| {
+        let parent = path.len();
+        path.extend(["/", &pointer_step(step)]);
+        match with.get(path.as_str()) {
+            Some(replacement) => out.push_str(replacement),
+            None => copy_replacing(out, value, path, with),
+        }
+        path.truncate(parent);
+    };
+    match value.kind() {
+        Type::Object => {
+            let mut object = Object::begin(out);
+            for (key, value) in value.entries() {
+                child(object.quoted_key(key), &key.as_str().unwrap_or_default(), value);
+            }
+            object.end();
+        }
+        Type::Array => {
+            out.push('[');
+            for (index, item) in value.items().enumerate() {
+                out.push_str(if index > 0 { "," } else { "" });
+                child(out, &index.to_string(), item);
+            }
+            out.push(']');
+        }
+        _ => out.push_str(value.text()),
+    }
+}

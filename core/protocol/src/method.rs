@@ -1,0 +1,101 @@
+//! The requests that the protocol defines, and the era that has each.
+
+use crate::revision::Revision;
+
+/// One of the catalog's lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl List {
+    /// The member of a result that holds the list.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
+    }
+
+    pub fn changed_notification(self) -> &'static str {
+        match self {
+            Self::Tools => "notifications/tools/list_changed",
+            Self::Prompts => "notifications/prompts/list_changed",
+            Self::Resources | Self::Templates => "notifications/resources/list_changed",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    CallTool,
+    GetPrompt,
+    ReadResource,
+    Complete,
+    List(List),
+    Discover,
+    Listen,
+    Initialize,
+    Ping,
+    SetLevel,
+    Subscribe,
+    Unsubscribe,
+    /// Not the protocol's, so perhaps the host's.
+    Other,
+}
+
+impl Method {
+    pub fn parse(name: &str) -> Self {
+        match name {
+            "tools/call" => Self::CallTool,
+            "prompts/get" => Self::GetPrompt,
+            "resources/read" => Self::ReadResource,
+            "completion/complete" => Self::Complete,
+            "tools/list" => Self::List(List::Tools),
+            "prompts/list" => Self::List(List::Prompts),
+            "resources/list" => Self::List(List::Resources),
+            "resources/templates/list" => Self::List(List::Templates),
+            "server/discover" => Self::Discover,
+            "subscriptions/listen" => Self::Listen,
+            "initialize" => Self::Initialize,
+            "ping" => Self::Ping,
+            "logging/setLevel" => Self::SetLevel,
+            "resources/subscribe" => Self::Subscribe,
+            "resources/unsubscribe" => Self::Unsubscribe,
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether a host may not take `name` for a method of its own.
+    pub fn is_reserved(name: &str) -> bool {
+        Self::parse(name) != Self::Other
+            || ["notifications/", "tasks/", "rpc."].iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    pub fn exists_in(self, revision: Revision) -> bool {
+        match self {
+            Self::Discover | Self::Listen => revision.is_modern(),
+            Self::Initialize | Self::Ping | Self::SetLevel | Self::Subscribe | Self::Unsubscribe => {
+                !revision.is_modern()
+            }
+            _ => true,
+        }
+    }
+
+    /// For the utility methods, the members of `params` besides `_meta` that strict mode admits.
+    pub fn strict_members(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Ping | Self::Discover => Some(&[]),
+            Self::SetLevel => Some(&["level"]),
+            Self::List(_) => Some(&["cursor"]),
+            Self::Subscribe | Self::Unsubscribe => Some(&["uri"]),
+            Self::Complete => Some(&["ref", "argument", "context"]),
+            _ => None,
+        }
+    }
+}

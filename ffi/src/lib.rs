@@ -1,0 +1,1 @@
+//! Trunnion's C ABI.
