@@ -125,10 +125,10 @@ class Client:
     def request(self, method, **params):
         return self.ask({"method": method, "params": params})
 
-    def call(self, tool, **arguments):
+    def call(self, tool, /, **arguments):
         return self.ask(tool_call(tool, arguments))
 
-    def start(self, id, tool, **arguments):
+    def start(self, id, tool, /, **arguments):
         """Starts a call that may be sent log messages, in either era."""
         meta = {PREFIX + "logLevel": "info"} if self.modern else None
         self.send(tool_call(tool, arguments, id=id, meta=meta))

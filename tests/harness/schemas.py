@@ -21,6 +21,8 @@ RESULTS = {
     "prompts/list": "ListPromptsResult",
     "resources/list": "ListResourcesResult",
     "resources/read": "ReadResourceResult",
+    "resources/subscribe": "EmptyResult",
+    "resources/unsubscribe": "EmptyResult",
     "resources/templates/list": "ListResourceTemplatesResult",
     "server/discover": "DiscoverResult",
     "tools/call": "CallToolResult",
@@ -31,6 +33,8 @@ NOTIFICATIONS = {
     "notifications/progress": "ProgressNotification",
     "notifications/prompts/list_changed": "PromptListChangedNotification",
     "notifications/resources/list_changed": "ResourceListChangedNotification",
+    "notifications/resources/updated": "ResourceUpdatedNotification",
+    "notifications/subscriptions/acknowledged": "SubscriptionsAcknowledgedNotification",
     "notifications/tools/list_changed": "ToolListChangedNotification",
 }
 MODERN_ERRORS = {-32020: "HeaderMismatchError", -32022: "UnsupportedProtocolVersionError"}

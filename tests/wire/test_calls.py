@@ -54,6 +54,9 @@ def test_a_non_cancellable_tool_runs_though_its_caller_gave_up(connect, transpor
     client.await_notice()
     client.start("second", "fence")
     client.await_notice()
+    if not client.modern:
+        # On a loaded machine the polling below would earn notices of its own.
+        client.request("logging/setLevel", level="warning")
     client.cancel("second")
     client.cancel("first")
     client.await_count("started", "fence", 1)

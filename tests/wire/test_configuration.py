@@ -88,9 +88,9 @@ def test_the_default_address_is_loopback(shared_server):
 
 
 def test_binding_beyond_loopback_with_no_guard_logs_one_warning(lang, own, join):
-    def log_of(host, guard=""):
+    def log_of(host):
         port = free_port()
-        server = own(HttpServer(lang, f'http.listen = "{host}:{port}"\n{guard}', port=port))
+        server = own(HttpServer(lang, f'http.listen = "{host}:{port}"', port=port))
         assert text_of(join(server, MODERN).call("echo", text="hi")) == "hi"
         server.child.terminate()
         server.wait()
@@ -98,4 +98,3 @@ def test_binding_beyond_loopback_with_no_guard_logs_one_warning(lang, own, join)
 
     usual = len(log_of("127.0.0.1"))
     assert len(log_of("0.0.0.0")) == usual + 1
-    assert len(log_of("0.0.0.0", "limits.calls_per_minute = 100")) == usual

@@ -92,11 +92,11 @@ def test_a_stream_tells_proxies_not_to_buffer(http):
 
 
 def test_a_silent_call_becomes_a_stream_with_keep_alives(serve, join):
-    server = serve("limits.slow_call = 600")
+    server = serve("limits.slow_call = 600\nhttp.keep_alive = 0.1")
     calls = [join(server, era).post(tool_call("sleep", {"ms": FOREVER_MS})) for era in (MODERN, LEGACY)]
     for call in calls:
-        call.socket.settimeout(3 * PATIENCE)
-        assert any("" in event for event in call.events())
+        keep_alives = (event for event in call.events() if "" in event)
+        assert next(keep_alives) and next(keep_alives)
         assert call.headers["X-Accel-Buffering"] == "no"
 
 

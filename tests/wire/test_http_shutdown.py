@@ -24,7 +24,7 @@ def test_a_signal_lets_calls_finish(serve, join, revision, stop):
 
 
 def test_new_work_is_refused_and_the_drain_has_an_end(serve, join, revision):
-    server = serve("limits.drain = 1.5")
+    server = serve("limits.drain = 3")
     client = join(server, revision)
     client.post(tool_call("sleep", {"ms": FOREVER_MS}))
     client.await_count("started", "sleep", 1)

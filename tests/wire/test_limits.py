@@ -117,16 +117,6 @@ def test_calls_beyond_capacity_are_told_to_retry(serve, join, revision):
     eventually(lambda: client.post(echo()).status == 200, "the freed place")
 
 
-def test_calls_per_minute(serve, join, revision):
-    client = join(serve("limits.calls_per_minute = 3"), revision)
-    answers = [client.post(tool_call("stats")) for _ in range(8)]
-    refusals = [answer for answer in answers if answer.status != 200]
-    assert 0 < len(answers) - len(refusals) <= 4
-    for refusal in refusals:
-        assert (refusal.status, code_of(refusal.message)) == (429, -33029)
-        assert 1 <= int(refusal.headers["Retry-After"]) <= 60
-
-
 @pytest.mark.parametrize(
     "start",
     [

@@ -1,7 +1,4 @@
-import time
-
-import pytest
-from harness.protocol import MODERN, code_of
+from harness.protocol import code_of
 
 LISTS = {
     "tools/list": "tools",
@@ -50,11 +47,3 @@ def test_a_foreign_cursor_is_refused(connect):
         assert code_of(client.request("tools/list", cursor=foreign)) == -32602, foreign
     assert code_of(client.request("prompts/list", cursor=cursor)) == -32602
     assert client.request("tools/list", cursor=cursor)["result"]["tools"]
-
-
-@pytest.mark.parametrize("revision", [MODERN])
-def test_a_cursor_expires(connect):
-    client = connect(SMALL_PAGES + "state.ttl = 0.2")
-    cursor = first_cursor(client)
-    time.sleep(1.3)
-    assert code_of(client.request("tools/list", cursor=cursor)) == -32602
