@@ -1,0 +1,208 @@
+// One call, from its arguments to its outcome.
+
+import { AsyncResource } from "node:async_hooks";
+import { inspect } from "node:util";
+
+import { asBytes, Media, Structured } from "./content.js";
+import { ServerContext } from "./context.js";
+import { CancelledError, ProtocolError, ResourceNotFoundError, ToolError } from "./errors.js";
+import type { CancelKind } from "./errors.js";
+import { isObject, stringify } from "./json.js";
+import { Ending } from "./native.js";
+import type { Engine } from "./native.js";
+import type { JsonObject } from "./protocol.js";
+import { pointerOf } from "./schema.js";
+import type { Issue, Validator, Verdict } from "./schema.js";
+
+/** A definition's side of its calls. */
+export interface Handler {
+  /** The JSON-RPC method that leads here. */
+  method: string;
+  invoke(args: never, ctx: ServerContext, uri: string): unknown;
+  /** Whether the callback could keep its context beyond the call. */
+  takesContext: boolean;
+  isWholeResult?(value: JsonObject): boolean;
+  validateInput?: Validator | undefined;
+  validateOutput?: Validator | undefined;
+}
+
+/** An error's message names no more issues than this, however many a large input has. */
+const MAX_ISSUES = 20;
+
+/** Each call is an async resource of its own, so that `enterWith` in one handler cannot reach the next. */
+export class Call extends AsyncResource {
+  #isOver = false;
+  #cancelKind: CancelKind | null = null;
+  #controller: AbortController | undefined;
+  #details: string | null = null;
+
+  /** A call is in `watched` while its signal waits for a cancellation. */
+  constructor(
+    readonly engine: Engine,
+    readonly id: number,
+    readonly handler: Handler,
+    private readonly watched: Map<number, Call>,
+  ) {
+    super("TrunnionCall");
+  }
+
+  get cancelKind(): CancelKind | null {
+    return (this.#cancelKind ??= this.engine.cancelReason(this.id));
+  }
+
+  get signal(): AbortSignal {
+    if (this.#controller) return this.#controller.signal;
+    this.#controller = new AbortController();
+    const kind = this.cancelKind;
+    if (kind) {
+      this.abort(kind);
+    } else if (!this.#isOver) {
+      this.watched.set(this.id, this);
+      this.engine.watch(this.id);
+    }
+    return this.#controller.signal;
+  }
+
+  /** The request and its client, as JSON text. */
+  get details(): string {
+    this.#details ??= this.engine.requestDetails(this.id);
+    if (this.#details === null) throw new Error("the call is over; declare `ctx` as a parameter to keep it");
+    return this.#details;
+  }
+
+  abort(kind: CancelKind): void {
+    this.#cancelKind = kind;
+    this.runInAsyncScope(() => this.#controller?.abort(new CancelledError(kind)));
+  }
+
+  start(args: JsonObject, uri: string): void {
+    try {
+      const verdict = this.handler.validateInput?.(args) ?? { value: args };
+      if (!isThenable(verdict)) return this.#invoke(verdict, uri);
+      this.#await(verdict, (late) => (this.cancelKind ? this.#finish(Ending.Nothing) : this.#invoke(late, uri)));
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #invoke(verdict: Verdict, uri: string): void {
+    if (verdict.issues) {
+      // The engine puts the first issue's path before the message.
+      const [first = { message: "invalid" }, ...others] = verdict.issues;
+      const message = [first.message, ...describe(others)].join("; ");
+      return this.#finish(Ending.InvalidArguments, message, pointerOf(first));
+    }
+    const value = this.handler.invoke(verdict.value as never, new ServerContext(this), uri);
+    if (isThenable(value)) this.#await(value, this.#check);
+    else this.#check(value);
+  }
+
+  #await<T>(pending: PromiseLike<T>, next: (this: Call, value: T) => void): void {
+    Promise.resolve(pending).then(
+      (value) => {
+        try {
+          next.call(this, value);
+        } catch (error) {
+          this.#fail(error);
+        }
+      },
+      (error) => this.#fail(error),
+    );
+  }
+
+  /** Passes a tool's structured content through its output schema's own validator. */
+  #check(value: unknown): void {
+    const { validateOutput } = this.handler;
+    if (!validateOutput || this.cancelKind) return this.#succeed(value);
+    const whole = this.#isWhole(value) ? value : undefined;
+    if (whole?.isError) return this.#succeed(value);
+    const data = whole ? whole.structuredContent : value;
+    this.#await(Promise.resolve(validateOutput(data instanceof Structured ? data.value : data)), (verdict) => {
+      if (verdict.issues) {
+        const problems = describe(verdict.issues).join("; ");
+        return this.#finish(Ending.Bug, `its result does not fit its output schema: ${problems}`);
+      }
+      this.#succeed(whole ? { ...whole, structuredContent: verdict.value } : new Structured(verdict.value));
+    });
+  }
+
+  #succeed(result: unknown): void {
+    // UTF-8 has no form for a lone surrogate, and JSON has.
+    if (typeof result === "string" && result.isWellFormed()) return this.#finish(Ending.Text, result);
+    if (this.#isWhole(result)) return this.#finish(Ending.Whole, stringify(result));
+    const items: unknown[] = Array.isArray(result) ? result : [result];
+    if (this.handler.method === "tools/call" && items.some((item) => item instanceof Media)) {
+      const blocks = items.map((item) => (typeof item === "string" ? { type: "text", text: item } : item));
+      return this.#finish(Ending.Content, stringify(blocks));
+    }
+    const value = result instanceof Structured ? result.value : result;
+    if (value === undefined) return this.#finish(Ending.Nothing);
+    const bytes = asBytes(value);
+    if (!bytes) return this.#finish(Ending.Json, stringify(value));
+    this.#keepDetails();
+    this.#end(this.engine.finishWithBytes(this.id, bytes));
+  }
+
+  #isWhole(value: unknown): value is JsonObject {
+    return isObject(value) && this.handler.isWholeResult?.(value) === true;
+  }
+
+  #fail(error: unknown): void {
+    try {
+      if (error instanceof ToolError) {
+        this.#finish(Ending.ToolError, error.message, optionalJson(error.structuredContent));
+      } else if (error instanceof ResourceNotFoundError) {
+        this.#finish(Ending.ResourceNotFound);
+      } else if (error instanceof ProtocolError) {
+        this.#finish(Ending.RpcError, error.message, optionalJson(error.data), error.code);
+      } else if (this.cancelKind && isAbort(error)) {
+        this.#finish(Ending.Nothing);
+      } else {
+        this.#finish(Ending.Bug, explain(error));
+      }
+    } catch (fault) {
+      this.#finish(Ending.Bug, `its error cannot be sent: ${explain(fault)}`);
+    }
+  }
+
+  #finish(ending: Ending, text = "", detail?: string, code?: number): void {
+    this.#keepDetails();
+    this.#end(this.engine.finish(this.id, ending, text, detail, code));
+  }
+
+  /** The engine forgets a finished call, but work that its handler left behind may still read the context. */
+  #keepDetails(): void {
+    if (this.handler.takesContext) this.#details ??= this.engine.requestDetails(this.id);
+  }
+
+  #end(cancelKind: CancelKind | null): void {
+    this.#isOver = true;
+    if (this.#controller) this.watched.delete(this.id);
+    if (cancelKind) this.abort(cancelKind);
+  }
+}
+
+function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as PromiseLike<T> | undefined)?.then === "function";
+}
+
+function isAbort(error: unknown): boolean {
+  return isObject(error) && (error.name === "AbortError" || error.cause instanceof CancelledError);
+}
+
+function describe(issues: readonly Issue[]): string[] {
+  return issues.slice(0, MAX_ISSUES).map((issue) => [pointerOf(issue), issue.message].filter(Boolean).join(": "));
+}
+
+function optionalJson(value: unknown): string | undefined {
+  return value === undefined ? undefined : stringify(value);
+}
+
+/** Anything can be thrown, even a value that throws when it is looked at. */
+function explain(thrown: unknown): string {
+  try {
+    return inspect(thrown);
+  } catch {
+    return "it threw a value that cannot be shown";
+  }
+}

@@ -1,0 +1,60 @@
+/** A failure that the model should see. The client gets the message, and the structured content if there is any. */
+export class ToolError extends Error {
+  override name = "ToolError";
+  readonly structuredContent: unknown;
+
+  constructor(message: string, options?: { structuredContent?: unknown; cause?: unknown }) {
+    super(message, options);
+    this.structuredContent = options?.structuredContent;
+  }
+}
+
+/** The codes that JSON-RPC defines. */
+export enum ProtocolErrorCode {
+  ParseError = -32700,
+  InvalidRequest = -32600,
+  MethodNotFound = -32601,
+  InvalidParams = -32602,
+  InternalError = -32603,
+}
+
+/** A JSON-RPC error. A handler throws it to send one, and the test client rejects with it. */
+export class ProtocolError extends Error {
+  override name = "ProtocolError";
+
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly data?: unknown,
+  ) {
+    super(message);
+    if (!Number.isSafeInteger(code)) throw new TypeError("a ProtocolError's code must be an integer");
+  }
+}
+
+/** The resource that is being read does not exist. The client gets the error that its revision has for that. */
+export class ResourceNotFoundError extends ProtocolError {
+  override name = "ResourceNotFoundError";
+
+  constructor(readonly uri: string) {
+    super(ProtocolErrorCode.InvalidParams, `Resource not found: ${uri}`, { uri });
+  }
+}
+
+export type CancelKind = "client" | "host" | "timeout" | "shutdown";
+
+const CANCEL_MESSAGES: Record<CancelKind, string> = {
+  client: "The client cancelled the call",
+  host: "The server cancelled the call",
+  timeout: "The call timed out",
+  shutdown: "The server is shutting down",
+};
+
+/** The reason of an aborted `ctx.signal`. Its name is the one that callers of `fetch` look for. */
+export class CancelledError extends Error {
+  override name = "AbortError";
+
+  constructor(readonly kind: CancelKind) {
+    super(CANCEL_MESSAGES[kind]);
+  }
+}

@@ -1,0 +1,40 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export { Client } from "./client.js";
+export type { ClientOptions, RequestOptions } from "./client.js";
+export { completable } from "./completion.js";
+export type { CompleteCallback } from "./completion.js";
+export { audio, image, structured } from "./content.js";
+export type { ServerContext } from "./context.js";
+export { ResourceTemplate } from "./definitions.js";
+export type {
+  MethodCallback,
+  MethodConfig,
+  PromptCallback,
+  PromptConfig,
+  ReadResourceCallback,
+  ReadResourceTemplateCallback,
+  RegisteredMethod,
+  RegisteredPrompt,
+  RegisteredResource,
+  RegisteredResourceTemplate,
+  RegisteredTool,
+  ResourceMetadata,
+  ResourceTemplateMetadata,
+  ToolCallback,
+  ToolConfig,
+} from "./definitions.js";
+export { CancelledError, ProtocolError, ProtocolErrorCode, ResourceNotFoundError, ToolError } from "./errors.js";
+export type { McpServerOptions } from "./options.js";
+export type {
+  CallToolResult,
+  ContentBlock,
+  GetPromptResult,
+  Implementation,
+  LoggingLevel,
+  Notification,
+  PromptMessage,
+  ReadResourceResult,
+} from "./protocol.js";
+export { McpServer } from "./server.js";
+export type { Address, CallInfo, ListenOptions } from "./server.js";

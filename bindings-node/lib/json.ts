@@ -1,0 +1,58 @@
+// JSON that changes no value: what it cannot write is an error, and a large integer is a BigInt.
+
+/** From here up JavaScript writes a number with an exponent, which nobody takes for an exact integer. */
+const EXPONENT_FROM = 1e21;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+let secretMark: string | undefined;
+
+/** Starts a string that stands for an integer, since Node 20's JSON has no access to a number's text. */
+function integerMark(): string {
+  return (secretMark ??= crypto.randomUUID());
+}
+
+export function stringify(value: unknown): string {
+  let hasMarks = false;
+  const marked = (integer: bigint): string => {
+    hasMarks = true;
+    return integerMark() + integer;
+  };
+  const text: string | undefined = JSON.stringify(value, (key, item: unknown) => {
+    if (typeof item === "bigint") return marked(item);
+    if (typeof item === "number") {
+      if (!Number.isFinite(item)) throw unwritable(String(item), key);
+      // JavaScript would pad the shortest digits with zeros, which spells a neighbouring integer.
+      const size = Math.abs(item);
+      if (size > Number.MAX_SAFE_INTEGER && size < EXPONENT_FROM) return marked(BigInt(item));
+    } else if (item instanceof Map || item instanceof Set || item instanceof Promise) {
+      throw unwritable(`a ${item[Symbol.toStringTag]}`, key);
+    }
+    return item;
+  });
+  if (text === undefined) throw unwritable(`a value of type ${typeof value}`, "");
+  return hasMarks ? text.replace(new RegExp(`"${integerMark()}(-?\\d+)"`, "g"), "$1") : text;
+}
+
+export function parse<T>(text: string): T {
+  if (!/\d{16}/.test(text)) return JSON.parse(text);
+  const mark = integerMark();
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${mark}${token}"` : token,
+  );
+  return JSON.parse(marked, (_, item: unknown) =>
+    typeof item === "string" && item.startsWith(mark) ? BigInt(item.slice(mark.length)) : item,
+  );
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A key as one step of a JSON Pointer. */
+export function pointerStep(key: PropertyKey): string {
+  return String(key).replaceAll("~", "~0").replaceAll("/", "~1");
+}
+
+function unwritable(what: string, key: string): TypeError {
+  return new TypeError(`JSON cannot hold ${what}${key && ` (at ${JSON.stringify(key)})`}`);
+}

@@ -1,0 +1,73 @@
+// The addon's interface, as `src/` defines it.
+
+import type { CancelKind } from "./errors.js";
+
+export type Kind = "tool" | "resource" | "prompt" | "completion" | "method";
+
+/** What the text given to `finish` is. The order is that of the addon's enum. */
+export enum Ending {
+  Nothing,
+  Text,
+  Json,
+  Content,
+  Whole,
+  ToolError,
+  RpcError,
+  InvalidArguments,
+  ResourceNotFound,
+  Bug,
+}
+
+export type EngineEvent =
+  | [type: "call", call: number, handler: number, args: Record<string, unknown>, uri?: string]
+  | [type: "cancelled", call: number, kind: CancelKind]
+  | [type: "released", handler: number]
+  | [type: "stopped", endpoint: number]
+  | [type: "notification", endpoint: number, message: string]
+  | [type: "answer", request: number, response: string];
+
+export interface Engine {
+  keepAlive(keep: boolean): void;
+  nextEvent(): string | null;
+
+  define(kind: Kind, definition: string, handler: number, replace: boolean): void;
+  remove(kind: Kind, key: string): boolean;
+  notifyListChanged(kind: Kind): void;
+  notifyResourceUpdated(uri: string): void;
+  calls(): string;
+  cancelCall(call: number): boolean;
+
+  finish(call: number, ending: Ending, text: string, detail?: string, code?: number): CancelKind | null;
+  finishWithBytes(call: number, bytes: Uint8Array): CancelKind | null;
+  cancelReason(call: number): CancelKind | null;
+  watch(call: number): void;
+  requestDetails(call: number): string | null;
+  reportProgress(call: number, done: number, total?: number, message?: string): boolean;
+  wantsLog(call: number, level: string): boolean;
+  log(call: number, level: string, data: string, logger?: string): boolean;
+  closeStream(call: number): void;
+
+  addressForRun(asked?: string): string | null;
+  serveStdio(endpoint: number, endsProcess: boolean): void;
+  serveHttp(endpoint: number, address: string): string;
+  connect(endpoint: number, options: string): string;
+  request(endpoint: number, request: number, method: string, params: string): number;
+  cancelRequest(endpoint: number, id: number): void;
+  stop(endpoint: number): void;
+}
+
+interface Addon {
+  Engine: new (options: string, wake: () => void) => Engine;
+}
+
+function load(): Addon {
+  const platform = `${process.platform}-${process.arch}`;
+  try {
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- only `require` loads an addon
+    return require(`../trunnion.${platform}.node`);
+  } catch (cause) {
+    throw new Error(`cannot load trunnion's addon for ${platform}; installing from git builds one`, { cause });
+  }
+}
+
+export const addon: Addon = load();

@@ -1,0 +1,122 @@
+// From the three ways to give a schema to JSON Schema for the engine, and a validator to run after the engine's.
+
+import { inlineDefinitions, relocate } from "./json-schema.js";
+import { isObject, pointerStep } from "./json.js";
+import type { JsonObject } from "./protocol.js";
+
+export interface Issue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+export type Verdict =
+  | { readonly value: unknown; readonly issues?: undefined }
+  | { readonly issues: readonly Issue[] };
+export type Validator = (value: unknown) => Verdict | Promise<Verdict>;
+export type Side = "input" | "output";
+
+/** A Standard Schema that can give its JSON Schema, as those of zod 4 can. */
+export interface StandardSchema {
+  readonly "~standard": {
+    readonly validate: Validator;
+    readonly jsonSchema: Record<Side, (options: { target: "draft-2020-12" }) => JsonObject>;
+    readonly types?: Record<Side, unknown> | undefined;
+  };
+}
+
+export type Fields = Record<string, StandardSchema>;
+export type JsonSchema = JsonObject & { "~standard"?: never };
+export type Schema = StandardSchema | Fields | JsonSchema;
+
+type TypeOf<S extends StandardSchema, On extends Side> = NonNullable<S["~standard"]["types"]>[On];
+type Flat<T> = { [K in keyof T]: T[K] } & {};
+type OptionalKeys<T> = { [K in keyof T]: undefined extends T[K] ? K : never }[keyof T];
+type WithOptionals<T> = Flat<Omit<T, OptionalKeys<T>> & Partial<Pick<T, OptionalKeys<T>>>>;
+
+/** The type that a schema takes or gives. JSON Schema tells the compiler nothing, so it has `Otherwise`. */
+export type Infer<S, On extends Side, Otherwise> = S extends StandardSchema
+  ? TypeOf<S, On>
+  : S extends Fields
+    ? WithOptionals<{ -readonly [K in keyof S]: TypeOf<S[K], On> }>
+    : Otherwise;
+
+/** What zod says of a field that may be left out. Standard Schema has no word for it. */
+interface ZodField extends StandardSchema {
+  readonly _zod: { readonly optin?: string; readonly optout?: string };
+}
+
+export interface ReadSchema {
+  json?: JsonObject;
+  validate?: Validator;
+}
+
+/** `label` names the schema in errors. */
+export function readSchema(schema: Schema | undefined, side: Side, label: string): ReadSchema {
+  if (schema === undefined) return {};
+  try {
+    return read(schema, side);
+  } catch (cause) {
+    throw new TypeError(`${label}: ${(cause as Error).message}`, { cause });
+  }
+}
+
+export function pointerOf({ path = [] }: Issue): string {
+  return path.map((step) => `/${pointerStep(typeof step === "object" ? step.key : step)}`).join("");
+}
+
+function read(schema: unknown, side: Side): ReadSchema {
+  if (isStandard(schema)) {
+    const json = derive(schema, side);
+    const standard = schema["~standard"];
+    // A union of objects has no type of its own, and the protocol wants one.
+    if (side === "input") json.type ??= "object";
+    return { json, validate: (value) => standard.validate(value) };
+  }
+  if (!isObject(schema)) throw new Error("expected a Standard Schema, a record of zod fields or a JSON Schema");
+  const members = Object.entries(schema);
+  if (members.length > 0 && !members.some(([, member]) => isStandard(member))) return { json: schema };
+  const stranger = members.find(([, member]) => !isStandard(member) || !("_zod" in member));
+  if (stranger) throw new Error(`the field "${stranger[0]}" is not a zod 4 schema`);
+  return readFields(members as [string, ZodField][], side);
+}
+
+function isStandard(value: unknown): value is StandardSchema {
+  // Some libraries' schemas are functions.
+  return (isObject(value) || typeof value === "function") && "~standard" in value;
+}
+
+function derive(schema: StandardSchema, side: Side): JsonObject {
+  const { jsonSchema } = schema["~standard"];
+  if (!jsonSchema) throw new Error("this schema cannot give its JSON Schema; use zod 4.2 or later, or JSON Schema");
+  return inlineDefinitions(jsonSchema[side]({ target: "draft-2020-12" }));
+}
+
+function readFields(fields: [string, ZodField][], side: Side): ReadSchema {
+  const properties = fields.map(([key, field]) => [key, relocate(derive(field, side), ["properties", key])]);
+  const required = fields.filter(([, { _zod }]) => !(side === "input" ? _zod.optin : _zod.optout));
+  const json: JsonObject = { type: "object", properties: Object.fromEntries(properties) };
+  if (required.length > 0) json.required = required.map(([key]) => key);
+  return { json, validate: (value) => validateFields(fields, value) };
+}
+
+function validateFields(fields: [string, ZodField][], value: unknown): Verdict | Promise<Verdict> {
+  if (!isObject(value)) return { issues: [{ message: "expected an object" }] };
+  const verdicts = fields.map(([key, field]) =>
+    field["~standard"].validate(Object.hasOwn(value, key) ? value[key] : undefined),
+  );
+  const merge = (settled: Verdict[]): Verdict => {
+    const entries: [string, unknown][] = [];
+    const issues: Issue[] = [];
+    fields.forEach(([key], index) => {
+      const verdict = settled[index]!;
+      if (!verdict.issues) {
+        if (verdict.value !== undefined) entries.push([key, verdict.value]);
+        return;
+      }
+      for (const { message, path = [] } of verdict.issues) issues.push({ message, path: [key, ...path] });
+    });
+    return issues.length > 0 ? { issues } : { value: Object.fromEntries(entries) };
+  };
+  const isAsync = verdicts.some((verdict) => verdict instanceof Promise);
+  return isAsync ? Promise.all(verdicts).then(merge) : merge(verdicts as Verdict[]);
+}

@@ -1,0 +1,166 @@
+//! One server: its catalog, and the events that JavaScript takes from it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use napi::bindgen_prelude::{Function, Unknown};
+use napi::{Env, Error, Result};
+use napi_derive::napi;
+use trunnion::host::json::{self, Object};
+use trunnion::host::{Call, Host, Kind, Outcome, Queue, RpcError};
+
+use crate::endpoints::Endpoint;
+use crate::events::{self, Event, Events, Waker};
+use crate::numbers;
+
+#[napi]
+pub struct Engine {
+    pub(crate) host: Host,
+    pub(crate) events: Events,
+    /// The calls that JavaScript has been given and has not finished. `limits.calls` bounds them.
+    pub(crate) running: RefCell<HashMap<u64, Call>>,
+    pub(crate) endpoints: RefCell<HashMap<u32, Endpoint>>,
+    waker: Arc<Waker>,
+}
+
+#[napi]
+impl Engine {
+    /// `wake` is called when there are events, and not again until `next_event` has given nothing.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(options: String, wake: Function<'_, (), Unknown<'static>>) -> Result<Self> {
+        let host = Host::new(&options).map_err(thrown)?;
+        let waker = Waker::new(&wake)?;
+        let shared = waker.clone();
+        let events = Queue::new(move || shared.wake());
+        Ok(Self { host, events, running: RefCell::default(), endpoints: RefCell::default(), waker })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn keep_alive(&self, env: &Env, keep: bool) -> Result<()> {
+        self.waker.keep_alive(env, keep)
+    }
+
+    /// The next event as a JSON array. They are taken one by one, so that a call that was cancelled while an
+    /// earlier handler held the thread is never started.
+    #[napi(catch_unwind)]
+    pub fn next_event(&self) -> Option<String> {
+        std::iter::from_fn(|| self.events.pop(Some(Duration::ZERO))).find_map(|event| self.describe(event))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn define(&self, kind: String, definition: String, handler: u32, replace: bool) -> Result<()> {
+        let define = if replace { Host::replace } else { Host::add };
+        define(&self.host, kind_of(&kind)?, &definition, events::handler(&self.events, handler))
+            .map_err(thrown)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn remove(&self, kind: String, key: String) -> Result<bool> {
+        self.host.remove(kind_of(&kind)?, &key).map_err(thrown)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn notify_list_changed(&self, kind: String) -> Result<()> {
+        kind_of(&kind).map(|kind| self.host.notify_list_changed(kind))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn notify_resource_updated(&self, uri: String) {
+        self.host.notify_resource_updated(&uri);
+    }
+
+    #[napi(catch_unwind)]
+    pub fn calls(&self) -> String {
+        self.host.calls_json()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn cancel_call(&self, call: i64) -> bool {
+        self.host.cancel_call(call.cast_unsigned())
+    }
+}
+
+impl Engine {
+    fn describe(&self, event: Event) -> Option<String> {
+        Some(match event {
+            Event::Call { handler, call } => return self.admit(handler, call),
+            Event::Cancelled { call, reason } => {
+                format!(r#"["cancelled",{call},"{}"]"#, events::reason_name(reason))
+            }
+            Event::Released { handler } => format!(r#"["released",{handler}]"#),
+            Event::Stopped { endpoint } => {
+                self.endpoints.borrow_mut().remove(&endpoint);
+                format!(r#"["stopped",{endpoint}]"#)
+            }
+            // The client's messages stay text here, because it reads their large integers itself.
+            Event::Notification { endpoint, message } => {
+                format!(r#"["notification",{endpoint},{}]"#, json::quoted(&message))
+            }
+            Event::Answer { request, answer } => {
+                let response = Object::build(|response| match &answer {
+                    Ok(result) => response.json("result", result),
+                    Err(error) => response.json("error", &error_json(error)),
+                });
+                format!(r#"["answer",{request},{}]"#, json::quoted(&response))
+            }
+        })
+    }
+
+    /// Describes a call for JavaScript, or ends it if its handler must not start.
+    fn admit(&self, handler: u32, call: Call) -> Option<String> {
+        if call.cancel_reason().is_some() {
+            events::abandon(&call);
+            return None;
+        }
+        if let Some(path) = numbers::first_inexact(call.arguments()) {
+            let message = "a JavaScript number cannot hold this value exactly";
+            _ = call.complete(Outcome::InvalidArguments { path: &path, message });
+            return None;
+        }
+        let arguments = call.arguments().text();
+        let mut event = format!(r#"["call",{},{handler},"#, call.id());
+        event.reserve(arguments.len() + 1);
+        event.push_str(arguments);
+        if let Some(uri) = call.uri() {
+            event.push(',');
+            json::quote(&mut event, uri);
+        }
+        event.push(']');
+        self.running.borrow_mut().insert(call.id(), call);
+        Some(event)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.events.close();
+        for event in self.events.drain() {
+            if let Event::Call { call, .. } = event {
+                events::abandon(&call);
+            }
+        }
+        self.running.get_mut().values().for_each(events::abandon);
+    }
+}
+
+pub fn thrown(fault: impl Display) -> Error {
+    Error::from_reason(fault.to_string())
+}
+
+fn kind_of(name: &str) -> Result<Kind> {
+    let kinds = [Kind::Tool, Kind::Resource, Kind::Prompt, Kind::Completion, Kind::Method];
+    kinds.into_iter().find(|kind| kind.name() == name).ok_or_else(|| thrown(format!("unknown kind {name:?}")))
+}
+
+fn error_json(error: &RpcError) -> String {
+    Object::build(|out| {
+        out.scalar("code", error.code);
+        out.string("message", &error.message);
+        if let Some(data) = &error.data {
+            out.json("data", data);
+        }
+    })
+}
