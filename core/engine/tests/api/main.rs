@@ -1,0 +1,20 @@
+//! The Rust API, driven through the in-memory client.
+
+mod catalog;
+mod lifecycle;
+mod results;
+
+use serde_json::{Value, json};
+use trunnion::{Client, Server};
+
+fn server() -> Server {
+    Server::builder("test").build().unwrap()
+}
+
+async fn connect(server: &Server, revision: &str) -> Client {
+    Client::connect_with(server, json!({"protocolVersion": revision})).await.unwrap()
+}
+
+fn text(result: &Value) -> &str {
+    result["content"][0]["text"].as_str().unwrap()
+}
