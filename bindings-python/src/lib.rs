@@ -1,1 +1,23 @@
 //! The native module of Trunnion's Python package.
+//!
+//! Nothing here calls Python code. Python's own threads fetch their work from an [`inbox::Inbox`], so the engine's
+//! threads never need the interpreter, and an interpreter that exits never unwinds a thread through Rust frames.
+
+#![forbid(unsafe_code)]
+
+mod call;
+mod countdown;
+mod inbox;
+mod server;
+mod values;
+mod workers;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::call::Call;
+    #[pymodule_export]
+    use crate::inbox::Inbox;
+    #[pymodule_export]
+    use crate::server::{Client, Server, Serving};
+}

@@ -1,0 +1,178 @@
+"""Running handlers: coroutines as tasks of one asyncio loop, and plain functions on worker threads."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import itertools
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from ._context import Context, current
+from ._native import Call
+from ._results import Finish, fail
+
+if TYPE_CHECKING:
+    from ._server import MCPServer
+
+Listener = Callable[[str, Any], None]
+
+# The seconds that cancelled handlers get to end before the lifespan is left without them.
+_UNWIND = 0.5
+
+
+@contextlib.asynccontextmanager
+async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
+    """Transports and test clients that use a server at one time share a dispatcher, and so a lifespan."""
+    loop = asyncio.get_running_loop()
+    while (dispatcher := server._dispatcher) and not dispatcher.loop.is_closed():
+        if dispatcher.loop is not loop:
+            raise RuntimeError("this server is being served on another event loop")
+        if dispatcher.users:
+            break
+        await asyncio.wait([dispatcher.life])
+    else:
+        dispatcher = server._dispatcher = Dispatcher(server)
+    dispatcher.users += 1
+    try:
+        await asyncio.wait([dispatcher.ready, dispatcher.life], return_when=asyncio.FIRST_COMPLETED)
+        if not dispatcher.ready.done():
+            dispatcher.life.result()
+            raise RuntimeError("the lifespan ended before the server started")
+        yield dispatcher
+    finally:
+        dispatcher.users -= 1
+        if not dispatcher.users:
+            await dispatcher.close()
+
+
+class Dispatcher:
+    def __init__(self, server: MCPServer) -> None:
+        self.server = server
+        self.loop = asyncio.get_running_loop()
+        self.inbox = server._native.open_inbox()
+        self.users = 0
+        self.lifespan_state: Any = None
+        self.listeners: dict[int, Listener] = {}
+        self.ready: asyncio.Future[None] = self.loop.create_future()
+        self._unused = asyncio.Event()
+        self._handlers = server._handlers
+        self._numbers = itertools.count(1)
+        self._tasks: dict[int, asyncio.Task[Any] | None] = {}
+        self._variables = contextvars.Context()
+        # A task of its own, because a lifespan has to be left in the task that entered it.
+        self.life = self.loop.create_task(self._live())
+        self.life.add_done_callback(self._detach)
+
+    def listen(self, listener: Listener) -> int:
+        number = next(self._numbers)
+        self.listeners[number] = listener
+        return number
+
+    async def close(self) -> None:
+        self._unused.set()
+        if not self.ready.done():
+            self.life.cancel()
+        await asyncio.wait([self.life])
+        if not self.life.cancelled():
+            self.life.result()
+
+    async def _live(self) -> None:
+        lifespan = self.server._lifespan
+        async with lifespan(self.server) if lifespan else contextlib.nullcontext() as self.lifespan_state:
+            # The reader keeps the variables that are set now, and each task that it makes copies them.
+            self._variables = contextvars.copy_context()
+            self.loop.add_reader(self.inbox.fileno(), self._drain)
+            self.ready.set_result(None)
+            try:
+                await self._unused.wait()
+                deadline = self.loop.time() + _UNWIND
+                while self.server.calls() and self.loop.time() < deadline:
+                    await asyncio.sleep(0.002)
+            finally:
+                self._drain()
+                self.inbox.close()
+                for task in filter(None, self._tasks.values()):
+                    task.cancel()
+
+    def _detach(self, _: object) -> None:
+        self.loop.remove_reader(self.inbox.fileno())
+        self.inbox.close()
+        self.server._dispatcher = None
+
+    def _drain(self) -> None:
+        for event in self.inbox.drain():
+            if isinstance(event, Call):
+                self.loop.create_task(self._run_on_loop(event))
+                continue
+            name, number, value = event
+            if name == "cancelled":
+                if task := self._tasks.get(number):
+                    task.cancel()
+            elif name == "worker":
+                self._start_worker()
+            elif listener := self.listeners.get(number):
+                listener(name, value)
+
+    async def _run_on_loop(self, call: Call, begun: tuple[Awaitable[Any], Finish] | None = None) -> None:
+        id = call.watch()
+        self._tasks[id] = asyncio.current_task(self.loop)
+        try:
+            if begun:
+                result, finish = begun
+            elif (arguments := call.begin()) is None:
+                return
+            else:
+                invoke, finish = self._handlers[call.handler]
+                context: Context = Context(call, self)
+                current.set(context)
+                result = invoke(arguments, context)
+            finish(call, await result if inspect.isawaitable(result) else result)
+        except BaseException as fault:
+            fail(call, fault)
+            if isinstance(fault, KeyboardInterrupt):
+                raise
+        finally:
+            del self._tasks[id]
+
+    def _start_worker(self) -> None:
+        # A daemon, so that a function that never returns cannot keep the process alive.
+        threading.Thread(target=self._work, name="trunnion-worker", daemon=True).start()
+
+    def _work(self) -> None:
+        while self._work_once():
+            pass
+
+    def _work_once(self) -> bool:
+        work = self.inbox.next_for_worker()
+        if work is None:
+            return False
+        call, needs_spare = work
+        if needs_spare:
+            with contextlib.suppress(
+                RuntimeError
+            ):  # The system allows no more threads; those there are go on.
+                self._start_worker()
+        self._variables.copy().run(self._run_in_thread, call)
+        return True
+
+    def _run_in_thread(self, call: Call) -> None:
+        if (arguments := call.begin()) is None:
+            return
+        try:
+            invoke, finish = self._handlers[call.handler]
+            context: Context = Context(call, self)
+            current.set(context)
+            result = invoke(arguments, context)
+            # A lambda, or a decorator's plain wrapper, may stand in front of a coroutine function.
+            if hasattr(type(result), "__await__"):
+                self.loop.call_soon_threadsafe(
+                    self.loop.create_task, self._run_on_loop(call, (result, finish))
+                )
+            else:
+                finish(call, result)
+        except BaseException as fault:
+            fail(call, fault)

@@ -1,0 +1,132 @@
+"""Serving a transport, and `run`'s charge of the process: its event loop, its signals and its end."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ._dispatch import dispatching
+from ._native import Serving
+
+if TYPE_CHECKING:
+    from ._server import MCPServer
+
+# Once stdio's client has gone, the seconds for leaving the lifespan, and then for the code after `run`.
+_LIFESPAN_GRACE = 5
+_EXIT_GRACE = 2
+# The seconds for the program's own tasks to end once they are cancelled.
+_TASK_GRACE = 0.5
+
+
+class Run:
+    def __init__(self, server: MCPServer, transport: str, host: str | None, port: int | None) -> None:
+        if transport == "streamable-http":
+            host = host or "127.0.0.1"
+            host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+            asked = f"{host}:{8000 if port is None else port}"
+        elif transport != "stdio":
+            raise ValueError(f'the transport must be "stdio" or "streamable-http", not {transport!r}')
+        elif host is not None or port is not None:
+            raise ValueError('host and port need the transport "streamable-http"')
+        else:
+            asked = None
+        self._server = server
+        self._address = server._native.address_for_run(asked)
+        self._serving: Serving | None = None
+        self._is_signalled = False
+
+    async def serve(self, *, owns_process: bool = False) -> None:
+        is_stdio = self._address is None
+        stopped = asyncio.Event()
+        async with contextlib.AsyncExitStack() as stack:
+            with _streams_set_aside() if is_stdio else contextlib.nullcontext():
+                dispatcher = await stack.enter_async_context(dispatching(self._server))
+            listener = dispatcher.listen(lambda *_: stopped.set())
+            stack.callback(dispatcher.listeners.pop, listener)
+            native = self._server._native
+            self._serving = native.start(dispatcher.inbox, listener, self._address, is_stdio and owns_process)
+            try:
+                await stopped.wait()
+            except asyncio.CancelledError:
+                self._serving.stop()
+                await stopped.wait()
+                raise
+            self._serving.exit_within(_LIFESPAN_GRACE)
+
+    def serve_blocking(self) -> None:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            loop = asyncio.new_event_loop()
+        else:
+            raise RuntimeError("run() starts an event loop; inside one, use `await run_async()`")
+        asyncio.set_event_loop(loop)
+        main = loop.create_task(self.serve(owns_process=True))
+        with self._handling_signals(main):
+            try:
+                loop.run_until_complete(main)
+            except asyncio.CancelledError:
+                if not self._is_signalled:
+                    raise
+            finally:
+                _close(loop)
+                if self._serving:
+                    self._serving.exit_within(_EXIT_GRACE)
+
+    @contextlib.contextmanager
+    def _handling_signals(self, main: asyncio.Task[None]) -> Iterator[None]:
+        # Not the loop's own signal handlers, which would wait for a handler that blocks the loop.
+        def on_signal(number: int, _: object) -> None:
+            if self._is_signalled:
+                os._exit(128 + number)
+            self._is_signalled = True
+            if self._serving:
+                self._serving.stop()
+            elif not main.done():
+                main.get_loop().call_soon_threadsafe(main.cancel)
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        earlier = {number: signal.signal(number, on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    """As `asyncio.run` ends, but without waiting for ever on a task or thread that will not stop."""
+    for task in asyncio.all_tasks(loop):
+        task.cancel()
+    if tasks := asyncio.all_tasks(loop):
+        loop.run_until_complete(asyncio.wait(tasks, timeout=_TASK_GRACE))
+    loop.run_until_complete(asyncio.wait([loop.create_task(loop.shutdown_asyncgens())], timeout=_TASK_GRACE))
+    # Each abandoned task would otherwise be reported when it is collected.
+    loop.set_exception_handler(lambda *_: None)
+    asyncio.set_event_loop(None)
+    loop.close()
+
+
+@contextlib.contextmanager
+def _streams_set_aside() -> Iterator[None]:
+    """The engine guards the standard streams once it has them. This keeps the lifespan off them before."""
+    saved = [os.dup(0), os.dup(1)]
+    with open(os.devnull, "rb") as null:
+        os.dup2(null.fileno(), 0)
+    os.dup2(2, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    try:
+        yield
+    finally:
+        for number, copy in enumerate(saved):
+            os.dup2(copy, number)
+            os.close(copy)

@@ -1,0 +1,291 @@
+"""The server: its options, its catalog, and the ways to run it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+
+from . import _native, _results
+from ._content import Record, from_wire, wire_fields
+from ._dispatch import Dispatcher
+from ._json import as_protocol_value, encode
+from ._results import Finish
+from ._run import Run
+from ._signature import Invoke, Signature
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+Transport = Literal["stdio", "streamable-http"]
+
+
+class HandlerOptions(TypedDict, total=False):
+    timeout: float | None
+    run_in_thread: bool
+
+
+class ListedOptions(HandlerOptions, total=False):
+    title: str | None
+    description: str | None
+    icons: Sequence[Any] | None
+    meta: Mapping[str, Any] | None
+
+
+class ToolOptions(ListedOptions, total=False):
+    annotations: Any
+    input_schema: Mapping[str, Any] | None
+    output_schema: Mapping[str, Any] | None
+    structured_output: bool | None
+    exclusive: bool
+    cancellable: bool
+
+
+class PromptOptions(ListedOptions, total=False):
+    complete: Mapping[str, Function] | None
+
+
+class ResourceOptions(PromptOptions, total=False):
+    name: str | None
+    mime_type: str | None
+    annotations: Any
+    size: int | None
+    cache: Mapping[str, Any] | None
+    allow_traversal: bool
+
+
+class MCPServer:
+    """An MCP server. `options` are those of the configuration file, with a dict for each section.
+
+    `lifespan` takes the server and gives an async context manager, which is held open while serving.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        lifespan: Callable[[MCPServer], AbstractAsyncContextManager[Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        given = {"name": name, **options}.items()
+        self._native = _native.Server(
+            encode({key: as_protocol_value(v) for key, v in given if v is not None})
+        )
+        self._lifespan = lifespan
+        self._handlers: dict[int, tuple[Invoke, Finish]] = {}
+        self._numbers = itertools.count()
+        self._dispatcher: Dispatcher | None = None
+
+    @property
+    def name(self) -> str:
+        return self._native.name
+
+    @overload
+    def tool(self, name: F, /) -> F: ...
+    @overload
+    def tool(self, name: str | None = None, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, name: Any = None, **options: Any) -> Any:
+        """Registers the decorated function as a tool. The brackets are optional."""
+        return _decorator(self.add_tool, name, options)
+
+    def add_tool(self, fn: Function, name: str | None = None, **options: Unpack[ToolOptions]) -> None:
+        """Registers a tool, whose schemas come from its type hints and description from its docstring."""
+        signature = Signature(fn)
+        fields = _fields(signature, name, options, ToolOptions)
+        schema, invoke = signature.by_name(has_own_schema="input_schema" in fields)
+        fields.setdefault("input_schema", schema)
+        is_structured = fields.pop("structured_output", None)
+        finish = _results.finish_tool
+        if "output_schema" not in fields:
+            if is_structured is False:
+                finish = _results.finish_unstructured_tool
+            else:
+                fields["return_schema"] = signature.return_schema(is_demanded=bool(is_structured))
+        self._add("tool", signature, fields, invoke, finish)
+
+    def resource(self, uri: str, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
+        """Registers the decorated function as a resource, or as a template if `uri` has `{variables}`."""
+        return _named_decorator(self.add_resource, uri, options)
+
+    def add_resource(self, fn: Function, uri: str, **options: Unpack[ResourceOptions]) -> None:
+        """Registers a resource or template. Its function returns text, bytes or a JSON value."""
+        signature = Signature(fn)
+        fields = _fields(signature, options.get("name"), options, ResourceOptions)
+        schema, invoke = signature.by_name()
+        variables = re.findall(r"\w+", " ".join(re.findall(r"\{([^}]*)\}", re.sub(r":\d+(?=[,}])", "", uri))))
+        for name in schema.get("required", ()):
+            if name not in variables:
+                raise TypeError(f"{signature.name}: parameter {name!r} is not a variable of {uri}")
+        owner = {"uri_template" if "{" in uri else "uri": uri}
+        fields |= owner | {"input_schema": schema if variables else None}
+        completers = _completers(fields, variables)
+        self._add("resource", signature, fields, invoke, _results.finish)
+        self._add_completers(owner, completers)
+
+    @overload
+    def prompt(self, name: F, /) -> F: ...
+    @overload
+    def prompt(self, name: str | None = None, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
+    def prompt(self, name: Any = None, **options: Any) -> Any:
+        """Registers the decorated function as a prompt. The brackets are optional."""
+        return _decorator(self.add_prompt, name, options)
+
+    def add_prompt(self, fn: Function, name: str | None = None, **options: Unpack[PromptOptions]) -> None:
+        """Registers a prompt. Its function returns text, a message, or a list of those."""
+        signature = Signature(fn)
+        fields = _fields(signature, name, options, PromptOptions)
+        fields["input_schema"], invoke = signature.by_name()
+        completers = _completers(fields, list(fields["input_schema"]["properties"]))
+        self._add("prompt", signature, fields, invoke, _results.finish_prompt)
+        self._add_completers({"prompt": fields["name"]}, completers)
+
+    @overload
+    def completion(self, fn: F, /) -> F: ...
+    @overload
+    def completion(self, /, **options: Unpack[HandlerOptions]) -> Callable[[F], F]: ...
+    def completion(self, fn: Any = None, /, **options: Any) -> Any:
+        """Registers `fn(ref, argument, context)` for every argument that has no completer of its own."""
+
+        def add(fn: Function, _: object, **options: Any) -> None:
+            signature = Signature(fn)
+            invoke = signature.for_completion(of_one_argument=False)
+            self._add("completion", signature, _checked(options, HandlerOptions), invoke, _results.finish)
+
+        return _decorator(add, fn, options)
+
+    def method(self, name: str, **options: Unpack[HandlerOptions]) -> Callable[[F], F]:
+        """Registers a JSON-RPC method, whose function takes `params` by name and returns an object."""
+
+        def add(fn: Function, name: str, **options: Any) -> None:
+            signature = Signature(fn)
+            schema, invoke = signature.by_name()
+            fields = _checked(options, HandlerOptions) | {"name": name, "input_schema": schema}
+            self._add("method", signature, fields, invoke, _results.finish)
+
+        return _named_decorator(add, name, options)
+
+    def remove_tool(self, name: str) -> bool:
+        """Tells whether there was such a tool. Its running calls go on."""
+        return self._remove("tool", name)
+
+    def remove_resource(self, uri: str) -> bool:
+        """Tells whether there was such a resource or template."""
+        return self._remove("resource", uri)
+
+    def remove_prompt(self, name: str) -> bool:
+        """Tells whether there was such a prompt."""
+        return self._remove("prompt", name)
+
+    def notify_tools_changed(self) -> None:
+        """Tells clients to list again. Adding and removing do so by themselves."""
+        self._native.notify_list_changed("tool")
+
+    def notify_prompts_changed(self) -> None:
+        self._native.notify_list_changed("prompt")
+
+    def notify_resources_changed(self) -> None:
+        self._native.notify_list_changed("resource")
+
+    def notify_resource_updated(self, uri: object) -> None:
+        """Tells the clients that subscribed to this resource that it changed."""
+        self._native.notify_resource_updated(str(uri))
+
+    def calls(self) -> list[Record]:
+        """Calls in progress: `id`, `kind`, `name`, `request_id`, `protocol_version`, `state`, `elapsed`."""
+        calls: list[Record] = from_wire(json.loads(self._native.calls()))
+        return calls
+
+    def cancel_call(self, id: int) -> bool:
+        """Cancels one of `calls()`, whose client gets an error. Tells whether it could be cancelled."""
+        return self._native.cancel_call(id)
+
+    def run(
+        self, transport: Transport = "stdio", *, host: str | None = None, port: int | None = None
+    ) -> None:
+        """Serves until SIGINT, SIGTERM or the end of stdio's input. HTTP is at 127.0.0.1:8000 by default.
+
+        At the end of input the process is ended two seconds after this returns, if it is still there.
+        """
+        Run(self, transport, host, port).serve_blocking()
+
+    async def run_async(
+        self, transport: Transport = "stdio", *, host: str | None = None, port: int | None = None
+    ) -> None:
+        """Serves on the running loop, leaving signals and the process alone. Cancelling it drains calls."""
+        await Run(self, transport, host, port).serve()
+
+    def _add(self, kind: str, of: Signature, fields: dict[str, Any], invoke: Invoke, finish: Finish) -> None:
+        in_thread = fields.pop("run_in_thread", True) and not of.is_async
+        definition = encode(wire_fields(fields))
+        number = next(self._numbers)
+        self._handlers[number] = (invoke, finish)
+        try:
+            self._native.add(kind, definition, number, in_thread)
+        finally:
+            self._forget_released()
+
+    def _add_completers(
+        self, owner: dict[str, Any], completers: list[tuple[Signature, dict[str, Any], Invoke]]
+    ) -> None:
+        for signature, fields, invoke in completers:
+            self._add("completion", signature, owner | fields, invoke, _results.finish)
+
+    def _remove(self, kind: str, key: str) -> bool:
+        removed = self._native.remove(kind, key)
+        self._forget_released()
+        return removed
+
+    def _forget_released(self) -> None:
+        for number in self._native.take_released():
+            del self._handlers[number]
+
+
+def _decorator(add: Callable[..., None], name: Any, options: Mapping[str, Any]) -> Any:
+    """`name` is the function itself when the decorator is written without brackets."""
+    if callable(name):
+        return _decorator(add, None, options)(name)
+
+    def register(fn: F) -> F:
+        add(fn, name, **options)
+        return fn
+
+    return register
+
+
+def _named_decorator(add: Callable[..., None], name: object, options: Mapping[str, Any]) -> Callable[[F], F]:
+    if not isinstance(name, str):
+        raise TypeError(f"this decorator needs a URI or name in brackets, not {name!r}")
+    register: Callable[[F], F] = _decorator(add, name, options)
+    return register
+
+
+def _checked(options: Mapping[str, Any], known: Any) -> dict[str, Any]:
+    for name in options.keys() - known.__optional_keys__:
+        raise TypeError(f"unknown option {name!r}; there are {', '.join(sorted(known.__optional_keys__))}")
+    return {name: as_protocol_value(value) for name, value in options.items() if value is not None}
+
+
+def _fields(signature: Signature, name: str | None, options: Mapping[str, Any], known: Any) -> dict[str, Any]:
+    if name is None and signature.name == "<lambda>":
+        raise TypeError("a lambda needs a name")
+    own = {"name": signature.name if name is None else name, "description": signature.description}
+    return own | _checked(options, known)
+
+
+def _completers(
+    fields: dict[str, Any], arguments: list[str]
+) -> list[tuple[Signature, dict[str, Any], Invoke]]:
+    """Takes `complete` out of a definition's fields, and checks it before anything is registered."""
+    completers = []
+    for argument, fn in fields.pop("complete", {}).items():
+        if argument not in arguments:
+            raise ValueError(f"{fields['name']} has no argument {argument!r} to complete")
+        signature = Signature(fn)
+        own = {"argument": argument, "run_in_thread": fields.get("run_in_thread", True)}
+        completers.append((signature, own, signature.for_completion(of_one_argument=True)))
+    return completers

@@ -1,0 +1,161 @@
+//! One call, as the Python layer sees it.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use trunnion::host::{self, Level, Outcome, Output, Queue};
+
+use crate::inbox::Event;
+use crate::values::{decode, escaped};
+
+type Text<'py> = Bound<'py, PyString>;
+
+#[pyclass(frozen, module = "trunnion._native")]
+pub struct Call {
+    pub call: host::Call,
+    /// The number under which the Python layer keeps the handler.
+    #[pyo3(get)]
+    pub handler: u64,
+    pub events: Arc<Queue<Event>>,
+}
+
+#[pymethods]
+impl Call {
+    /// The arguments, or `None` if the call has been ended because its handler must not start.
+    fn begin<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
+        if self.cancelled() {
+            self.complete_nothing();
+            return None;
+        }
+        let refuse = |fault: &PyErr| {
+            self.end(Outcome::InvalidArguments { path: "", message: &fault.value(py).to_string() });
+        };
+        decode(py, self.call.arguments()).inspect_err(refuse).ok()
+    }
+
+    /// Has a cancellation announced to the event loop, and gives the id that the announcement will carry.
+    fn watch(&self) -> u64 {
+        let (events, id) = (self.events.clone(), self.call.id());
+        self.call.on_cancel(move |_| _ = events.push_urgent(Event::Cancelled(id)));
+        id
+    }
+
+    #[getter]
+    fn cancelled(&self) -> bool {
+        self.call.cancel_reason().is_some()
+    }
+
+    #[getter]
+    fn protocol_version(&self) -> &'static str {
+        self.call.protocol_version()
+    }
+
+    fn request_id<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        decode(py, self.call.request_id())
+    }
+
+    fn meta<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        decode(py, self.call.meta())
+    }
+
+    fn client_info<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.call.client_info().map(|info| decode(py, info)).transpose()
+    }
+
+    fn client_capabilities<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        decode(py, self.call.client_capabilities())
+    }
+
+    fn header_names(&self) -> Option<Vec<&str>> {
+        Some(self.call.headers()?.keys().map(|name| name.as_str()).collect())
+    }
+
+    fn header(&self, name: &str) -> Option<String> {
+        self.call.header(name)
+    }
+
+    fn report_progress(
+        &self,
+        progress: f64,
+        total: Option<f64>,
+        message: Option<Text<'_>>,
+    ) -> PyResult<bool> {
+        Ok(self.call.report_progress(progress, total, message.as_ref().map(escaped).transpose()?.as_deref()))
+    }
+
+    fn wants_log(&self, level: &str) -> PyResult<bool> {
+        Ok(self.call.wants_log(parse_level(level)?))
+    }
+
+    fn log(&self, level: &str, logger: Option<&str>, data: &Text<'_>) -> PyResult<bool> {
+        let sent = self.call.log(parse_level(level)?, logger, &escaped(data)?);
+        sent.map_err(|fault| PyValueError::new_err(format!("the log's data has {fault}")))
+    }
+
+    fn close_stream(&self) {
+        self.call.close_stream();
+    }
+
+    fn complete_nothing(&self) {
+        self.end(Outcome::Complete(Output::Nothing));
+    }
+
+    /// Tells whether it could: text with a lone surrogate has to go as JSON.
+    fn complete_text(&self, text: &Text<'_>) -> bool {
+        text.to_str().map(|text| self.end(Outcome::Complete(Output::Text(text)))).is_ok()
+    }
+
+    fn complete_bytes(&self, data: &[u8]) {
+        self.end(Outcome::Complete(Output::Bytes(data)));
+    }
+
+    fn complete_json(&self, json: &Text<'_>) -> PyResult<()> {
+        escaped(json).map(|json| self.end(Outcome::Complete(Output::Json(&json))))
+    }
+
+    fn complete_content(&self, json: &Text<'_>) -> PyResult<()> {
+        escaped(json).map(|json| self.end(Outcome::Complete(Output::Content(&json))))
+    }
+
+    fn complete_whole(&self, json: &Text<'_>) -> PyResult<()> {
+        escaped(json).map(|json| self.end(Outcome::Complete(Output::Whole(&json))))
+    }
+
+    fn tool_error(&self, message: &Text<'_>, structured: Option<Text<'_>>) -> PyResult<()> {
+        let structured = structured.as_ref().map(escaped).transpose()?;
+        self.end(Outcome::ToolError { message: &escaped(message)?, structured: structured.as_deref() });
+        Ok(())
+    }
+
+    fn rpc_error(&self, code: i64, message: &Text<'_>, data: Option<Text<'_>>) -> PyResult<()> {
+        let data = data.as_ref().map(escaped).transpose()?;
+        self.end(Outcome::RpcError { code, message: &escaped(message)?, data: data.as_deref() });
+        Ok(())
+    }
+
+    fn invalid_arguments(&self, path: &Text<'_>, message: &Text<'_>) -> PyResult<()> {
+        self.end(Outcome::InvalidArguments { path: &escaped(path)?, message: &escaped(message)? });
+        Ok(())
+    }
+
+    fn resource_not_found(&self) {
+        self.end(Outcome::ResourceNotFound);
+    }
+
+    fn fail(&self, detail: &Text<'_>) -> PyResult<()> {
+        escaped(detail).map(|detail| self.end(Outcome::Bug(&detail)))
+    }
+}
+
+impl Call {
+    /// The engine has answered and logged an outcome that it refuses, and a late one needs neither.
+    fn end(&self, outcome: Outcome<'_>) {
+        _ = self.call.complete(outcome);
+    }
+}
+
+fn parse_level(name: &str) -> PyResult<Level> {
+    Level::parse(name).ok_or_else(|| PyValueError::new_err(format!("{name:?} is not a log level")))
+}

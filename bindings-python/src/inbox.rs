@@ -1,0 +1,93 @@
+//! Where the engine leaves work for one asyncio loop and its worker threads.
+
+use std::io::{self, Read as _, Write as _};
+use std::os::fd::{AsRawFd as _, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use pyo3::IntoPyObjectExt as _;
+use pyo3::prelude::*;
+use trunnion::host::{self, Answer, Queue};
+
+use crate::call::Call;
+use crate::workers::Workers;
+
+/// Each but a call reaches Python as a tuple of its name, a number and a value.
+pub enum Event {
+    Call(Call),
+    Cancelled(u64),
+    FirstWorker,
+    /// These three carry the number of the Python listener that they are for.
+    Stopped(u64),
+    Notification(u64, String),
+    Answer(u64, Answer),
+}
+
+#[pyclass(frozen, module = "trunnion._native")]
+pub struct Inbox {
+    pub queues: Arc<Queues>,
+    /// The reading and the writing end. They close together, so a wake never meets a broken pipe.
+    bell: Arc<(UnixStream, UnixStream)>,
+}
+
+pub struct Queues {
+    pub events: Arc<Queue<Event>>,
+    workers: Workers,
+}
+
+impl Queues {
+    /// A call that a closed queue refuses is dropped, which answers it.
+    pub fn deliver(&self, call: host::Call, handler: u64, in_thread: bool) {
+        let call = Call { call, handler, events: self.events.clone() };
+        if !in_thread {
+            _ = self.events.push(Event::Call(call));
+        } else if self.workers.push(call) {
+            _ = self.events.push(Event::FirstWorker);
+        }
+    }
+}
+
+impl Inbox {
+    pub fn new(max_workers: usize) -> io::Result<Self> {
+        let bell = Arc::new(UnixStream::pair()?);
+        bell.0.set_nonblocking(true)?;
+        bell.1.set_nonblocking(true)?;
+        let rung = bell.clone();
+        let events = Queue::new(move || _ = (&rung.1).write(&[0]));
+        Ok(Self { queues: Arc::new(Queues { events, workers: Workers::new(max_workers) }), bell })
+    }
+}
+
+#[pymethods]
+impl Inbox {
+    /// Readable when there is something to drain.
+    fn fileno(&self) -> RawFd {
+        self.bell.0.as_raw_fd()
+    }
+
+    fn drain<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        _ = (&self.bell.0).read(&mut [0; 16]);
+        let convert = |event| match event {
+            Event::Call(call) => call.into_bound_py_any(py),
+            Event::Cancelled(id) => ("cancelled", id, py.None()).into_bound_py_any(py),
+            Event::FirstWorker => ("worker", 0, py.None()).into_bound_py_any(py),
+            Event::Stopped(to) => ("stopped", to, py.None()).into_bound_py_any(py),
+            Event::Notification(to, json) => ("notification", to, json).into_bound_py_any(py),
+            Event::Answer(to, Ok(json)) => ("result", to, json).into_bound_py_any(py),
+            Event::Answer(to, Err(e)) => ("error", to, (e.code, e.message, e.data)).into_bound_py_any(py),
+        };
+        self.queues.events.drain().into_iter().map(convert).collect()
+    }
+
+    /// A worker's next call, and whether it must first start another worker. `None` once the inbox is closed.
+    fn next_for_worker(&self, py: Python<'_>) -> Option<(Call, bool)> {
+        self.queues.workers.next(py)
+    }
+
+    fn close(&self) {
+        self.queues.workers.close();
+        self.queues.events.close();
+        // Queued calls point back at the queue, so they would otherwise never be dropped.
+        self.queues.events.drain();
+    }
+}

@@ -1,0 +1,220 @@
+//! The server, its running transports and its in-memory clients.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use trunnion::host::{self, Host, Kind, Queue, SetupError, SetupErrorKind, Transport};
+
+use crate::countdown::Countdown;
+use crate::inbox::{Event, Inbox, Queues};
+use crate::values::escaped;
+
+const DEFAULT_WORKERS: usize = 64;
+/// The time that the event loop has to notice the end of input. A handler may be blocking it for good.
+const LOOP_PATIENCE: Duration = Duration::from_secs(1);
+
+#[pyclass(frozen, module = "trunnion._native")]
+pub struct Server {
+    host: Host,
+    route: Arc<Route>,
+}
+
+/// Handlers are known here by number alone, which leaves every Python object in sight of the cycle collector.
+#[derive(Default)]
+struct Route {
+    queues: RwLock<Option<Arc<Queues>>>,
+    released: Mutex<Vec<u64>>,
+}
+
+struct Registration {
+    route: Arc<Route>,
+    handler: u64,
+    in_thread: bool,
+}
+
+impl Registration {
+    fn deliver(&self, call: host::Call) {
+        let queues = self.route.queues.read().clone();
+        if let Some(queues) = queues {
+            queues.deliver(call, self.handler, self.in_thread);
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.route.released.lock().push(self.handler);
+    }
+}
+
+#[pymethods]
+impl Server {
+    #[new]
+    fn new(options: &str) -> PyResult<Self> {
+        Ok(Self { host: Host::new(options).map_err(exception)?, route: Arc::default() })
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        &self.host.config().name
+    }
+
+    fn add(
+        &self,
+        kind: &str,
+        definition: &Bound<'_, PyString>,
+        handler: u64,
+        in_thread: bool,
+    ) -> PyResult<()> {
+        let registration = Registration { route: self.route.clone(), handler, in_thread };
+        let deliver = Box::new(move |call| registration.deliver(call));
+        self.host.add(parse_kind(kind)?, &escaped(definition)?, deliver).map_err(exception)
+    }
+
+    fn remove(&self, kind: &str, key: &str) -> PyResult<bool> {
+        self.host.remove(parse_kind(kind)?, key).map_err(exception)
+    }
+
+    /// The handlers that no definition or call has needed since this was last asked.
+    fn take_released(&self) -> Vec<u64> {
+        std::mem::take(&mut self.route.released.lock())
+    }
+
+    fn notify_list_changed(&self, kind: &str) -> PyResult<()> {
+        parse_kind(kind).map(|kind| self.host.notify_list_changed(kind))
+    }
+
+    fn notify_resource_updated(&self, uri: &str) {
+        self.host.notify_resource_updated(uri);
+    }
+
+    fn calls(&self) -> String {
+        self.host.calls_json()
+    }
+
+    fn cancel_call(&self, id: u64) -> bool {
+        self.host.cancel_call(id)
+    }
+
+    /// A new inbox, to which all calls go from now on.
+    fn open_inbox(&self) -> PyResult<Inbox> {
+        let inbox = Inbox::new(self.host.config().workers.unwrap_or(DEFAULT_WORKERS))?;
+        *self.route.queues.write() = Some(inbox.queues.clone());
+        Ok(inbox)
+    }
+
+    /// The HTTP address to serve, given the one that the code asked for. `None` is stdio.
+    fn address_for_run(&self, asked: Option<String>) -> Option<String> {
+        match self.host.transport_for_run(asked.map_or(Transport::Stdio, Transport::Http)) {
+            Transport::Stdio => None,
+            Transport::Http(address) => Some(address),
+        }
+    }
+
+    /// With `ends_process`, a transport that ends without being told to starts the countdown to the exit.
+    fn start(
+        &self,
+        inbox: &Inbox,
+        listener: u64,
+        address: Option<String>,
+        ends_process: bool,
+    ) -> PyResult<Serving> {
+        let ends_process = Arc::new(AtomicBool::new(ends_process));
+        let countdown = Arc::<Countdown>::default();
+        let on_stopped = {
+            let (events, ends_process, countdown) =
+                (inbox.queues.events.clone(), ends_process.clone(), countdown.clone());
+            move || {
+                let announce = || _ = events.push(Event::Stopped(listener));
+                if ends_process.load(Ordering::SeqCst) {
+                    countdown.run(LOOP_PATIENCE, announce);
+                }
+                announce();
+            }
+        };
+        let serving = self.host.start(&address.map_or(Transport::Stdio, Transport::Http), on_stopped);
+        Ok(Serving { serving: serving.map_err(exception)?, ends_process, countdown })
+    }
+
+    fn connect(&self, inbox: &Inbox, listener: u64, options: &str) -> PyResult<Client> {
+        let events = inbox.queues.events.clone();
+        let notified = events.clone();
+        let on_notification = move |json: &str| _ = notified.push(Event::Notification(listener, json.into()));
+        let client = self.host.connect(options, on_notification).map_err(exception)?;
+        Ok(Client {
+            protocol_version: client.protocol_version(),
+            introduction: client.introduction().into(),
+            client: Mutex::new(Some(client)),
+            events,
+        })
+    }
+}
+
+#[pyclass(frozen, module = "trunnion._native")]
+pub struct Serving {
+    serving: host::Serving,
+    ends_process: Arc<AtomicBool>,
+    countdown: Arc<Countdown>,
+}
+
+#[pymethods]
+impl Serving {
+    fn stop(&self) {
+        self.ends_process.store(false, Ordering::SeqCst);
+        self.serving.stop();
+    }
+
+    /// Changes the time that is left, if the process is counting down to its exit.
+    fn exit_within(&self, seconds: u64) {
+        self.countdown.reset(Duration::from_secs(seconds));
+    }
+}
+
+#[pyclass(frozen, module = "trunnion._native")]
+pub struct Client {
+    #[pyo3(get)]
+    protocol_version: &'static str,
+    #[pyo3(get)]
+    introduction: String,
+    client: Mutex<Option<host::Client>>,
+    events: Arc<Queue<Event>>,
+}
+
+#[pymethods]
+impl Client {
+    /// Gives the request's id, or `None` if the client is closed.
+    fn request(&self, listener: u64, method: &str, params: &Bound<'_, PyString>) -> PyResult<Option<u64>> {
+        let (events, params) = (self.events.clone(), escaped(params)?);
+        let on_answer = move |answer| _ = events.push(Event::Answer(listener, answer));
+        Ok(self.client.lock().as_ref().map(|client| client.request(method, &params, on_answer)))
+    }
+
+    fn cancel(&self, id: u64) {
+        if let Some(client) = &*self.client.lock() {
+            client.cancel(id);
+        }
+    }
+
+    fn close(&self, py: Python<'_>) {
+        let client = self.client.lock().take();
+        py.detach(|| drop(client));
+    }
+}
+
+fn parse_kind(name: &str) -> PyResult<Kind> {
+    let kinds = [Kind::Tool, Kind::Resource, Kind::Prompt, Kind::Completion, Kind::Method];
+    let kind = kinds.into_iter().find(|kind| kind.name() == name);
+    kind.ok_or_else(|| PyValueError::new_err(format!("{name:?} is not a kind of definition")))
+}
+
+fn exception(fault: SetupError) -> PyErr {
+    match fault.kind() {
+        SetupErrorKind::Io => PyOSError::new_err(fault.to_string()),
+        _ => PyValueError::new_err(fault.to_string()),
+    }
+}
