@@ -12,6 +12,7 @@ use trunnion_protocol::outgoing::{self, Responder};
 use trunnion_protocol::params::{self, SUBSCRIPTION_ID};
 use trunnion_protocol::revision::Revision;
 
+use crate::budget::Charge;
 use crate::call::{Origin, Peer, Pending, Sink};
 
 /// The URIs of one subscription, each counted with `URI_OVERHEAD`. This also bounds its unsent news.
@@ -41,6 +42,7 @@ pub(crate) struct Subscription {
     peer: Option<Arc<Peer>>,
     /// `None` once closed. Held while sending, so that nothing follows the end.
     filter: Mutex<Option<Filter>>,
+    _charge: Charge,
 }
 
 /// What a client wants to hear of.
@@ -126,6 +128,10 @@ impl Subscriptions {
     ) -> Arc<Subscription> {
         let acknowledged = filter.to_json();
         let subscription = Arc::new(Subscription {
+            _charge: origin
+                .scheduler
+                .inbound
+                .charge(filter.uri_bytes + listen_id.map_or(0, |id| 2 * id.text().len())),
             serial: origin.scheduler.next_serial(),
             registry: Arc::downgrade(&self.open),
             origin: origin.clone(),
@@ -145,6 +151,10 @@ impl Subscriptions {
             subscription.send(method, |params| params.json("notifications", &acknowledged));
         }
         drop(quiet);
+        // The transport may have closed all its subscriptions just before this one was registered.
+        if origin.is_stopping() {
+            subscription.close(true);
+        }
         subscription
     }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileTypeExt as _;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
@@ -43,6 +44,12 @@ impl Stream {
             fcntl_setfl(&file, flags | OFlags::NONBLOCK)?;
         }
         Ok(Self { file, original_flags })
+    }
+
+    pub fn is_hung_up(&self) -> bool {
+        let mut watched = [PollFd::new(&self.file, PollFlags::empty())];
+        poll(&mut watched, Some(&Timespec::default())).is_ok()
+            && watched[0].revents().intersects(PollFlags::HUP | PollFlags::ERR)
     }
 
     /// The stream as a reader that never blocks, if it can be one.

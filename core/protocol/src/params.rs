@@ -79,11 +79,7 @@ impl<'a> Params<'a> {
 
     /// The checks that hold in every revision.
     pub fn check(&self, method: Method, strict: bool) -> Result<(), RpcError> {
-        optional_object("params", self.whole, strict)?;
-        optional_object("params._meta", self.meta, true)?;
-        if self.progress_token.is_some_and(|token| !matches!(token.kind(), Type::String | Type::Number)) {
-            return Err(RpcError::invalid_params("_meta.progressToken must be a string or a number"));
-        }
+        self.check_metadata_shape(strict)?;
         if strict
             && let Some(known) = method.strict_members()
             && let Some((key, _)) =
@@ -94,11 +90,21 @@ impl<'a> Params<'a> {
         Ok(())
     }
 
+    fn check_metadata_shape(&self, strict: bool) -> Result<(), RpcError> {
+        optional_object("params", self.whole, strict)?;
+        optional_object("params._meta", self.meta, true)?;
+        if self.progress_token.is_some_and(|token| !matches!(token.kind(), Type::String | Type::Number)) {
+            return Err(RpcError::invalid_params("_meta.progressToken must be a string or a number"));
+        }
+        Ok(())
+    }
+
     pub fn arguments(&self, strict: bool) -> Result<Raw<'a>, RpcError> {
         optional_object("params.arguments", self.arguments, strict)
     }
 
     pub fn metadata(&self) -> Result<Metadata<'a>, RpcError> {
+        self.check_metadata_shape(false)?;
         let version = required_string(PROTOCOL_VERSION, self.version).map_err(|_| {
             RpcError::invalid_params(format!("params._meta must have the string {PROTOCOL_VERSION}"))
         })?;

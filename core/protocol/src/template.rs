@@ -21,6 +21,9 @@ struct Variable {
     separator: Option<char>,
 }
 
+/// A variable's name, its decoded items, and whether they are a list.
+type Value<'t, 'u> = (&'t str, Vec<Cow<'u, str>>, bool);
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Match {
     No,
@@ -72,7 +75,9 @@ impl Template {
 
     pub fn apply(&self, uri: &str, allow_escapes: bool) -> Match {
         let Some(values) = self.values(uri) else { return Match::No };
-        let escaping = values.iter().find(|(_, items, _)| items.iter().any(|item| leaves_directory(item)));
+        let escaping = values.iter().find(|(_, items, _)| {
+            items.iter().any(|item| leaves_directory(item)) || leaves_directory(&items.join("/"))
+        });
         if let (Some((name, ..)), false) = (escaping, allow_escapes) {
             return Match::Escapes((*name).to_owned());
         }
@@ -85,8 +90,7 @@ impl Template {
         }))
     }
 
-    /// Each variable's name, its decoded items, and whether they are a list.
-    fn values<'u>(&self, uri: &'u str) -> Option<Vec<(&str, Vec<Cow<'u, str>>, bool)>> {
+    fn values<'u>(&self, uri: &'u str) -> Option<Vec<Value<'_, 'u>>> {
         let groups = self.pattern.captures(uri)?;
         let decode = |text: &'u str| percent_decode_str(text).decode_utf8().ok();
         let mut values = Vec::new();

@@ -1,5 +1,7 @@
 //! The types that a handler can take its arguments as.
 
+use std::any::TypeId;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -12,6 +14,8 @@ use super::Error;
 pub trait Arguments: DeserializeOwned + sealed::Sealed + Send + 'static {}
 
 impl<T: DeserializeOwned + sealed::Sealed + Send + 'static> Arguments for T {}
+
+pub(super) type Reader<A> = fn(Raw<'_>) -> Result<A, Error>;
 
 mod sealed {
     pub trait Sealed {
@@ -54,7 +58,7 @@ pub(super) fn derive_schema<T: schemars::JsonSchema>(
 }
 
 /// The input schema for `A`, unless it takes anything or nothing, and the function that reads it.
-pub(super) fn describe<A: Arguments>() -> (Option<String>, fn(Raw<'_>) -> Result<A, Error>) {
+pub(super) fn describe<A: Arguments>() -> (Option<String>, Reader<A>) {
     let mut schema = A::schema();
     if schema["type"] == "null" {
         return (None, |_| read(Raw::scanned("null")));
@@ -67,13 +71,28 @@ pub(super) fn describe<A: Arguments>() -> (Option<String>, fn(Raw<'_>) -> Result
     (Some(schema.to_string()), read)
 }
 
-fn read<A: DeserializeOwned>(arguments: Raw<'_>) -> Result<A, Error> {
+/// A `Value` would hold an integer beyond 64 bits as the nearest float.
+fn fits_a_value(arguments: Raw<'_>) -> bool {
+    let mut fits = true;
+    json::rewrite_scalars(arguments, |scalar| {
+        let is_integer = scalar.as_integer().is_some_and(|digits| digits == scalar.text());
+        fits &= !is_integer || scalar.as_i64().is_some() || scalar.text().parse::<u64>().is_ok();
+        None
+    });
+    fits
+}
+
+fn read<A: DeserializeOwned + 'static>(arguments: Raw<'_>) -> Result<A, Error> {
+    if TypeId::of::<A>() == TypeId::of::<Value>() && !fits_a_value(arguments) {
+        return Err(Error::invalid_arguments(String::new(), "an integer does not fit 64 bits".into()));
+    }
     serde_json::from_str(arguments.text()).or_else(|_| {
         // JSON Schema counts `2.0` as an integer, and serde does not.
         let respelt = json::respell_integers(arguments);
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&respelt)).map_err(|fault| {
             let steps = fault.path().iter().map(|step| match step {
                 Segment::Seq { index } => format!("/{index}"),
+                Segment::Unknown => String::new(),
                 other => format!("/{}", json::pointer_step(&other.to_string())),
             });
             Error::invalid_arguments(

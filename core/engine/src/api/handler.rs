@@ -1,23 +1,25 @@
 //! Running a Rust handler as a task.
 
 use std::any::Any;
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::task::Poll;
 use std::time::Duration;
 
-use trunnion_protocol::json::Raw;
-
+use super::arguments::Reader;
 use super::{Context, Error, IntoOutput, Result};
 use crate::call::{Call, Handler, Outcome, Output};
+use crate::schema::join;
 
 /// A cancelled handler that has not returned after this long is dropped.
 const CLEANUP_TIME: Duration = Duration::from_secs(5);
 
 /// Makes a handler that reads its arguments with `read`.
-pub(super) fn spawning<A, F, Fut, R>(read: fn(Raw<'_>) -> Result<A>, function: F) -> Handler
+pub(super) fn spawning<A, F, Fut, R>(read: Reader<A>, function: F) -> Handler
 where
     A: Send + 'static,
     F: Fn(A, Context) -> Fut + Send + Sync + 'static,
@@ -50,11 +52,41 @@ where
     })
 }
 
+thread_local! {
+    /// `Some` while a handler is polled. It then takes the report of a panic.
+    static PANIC_REPORT: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Sends handlers' panics to the server's log alone. The default hook writes to standard error itself, and so
+/// would stall the runtime once a parent that never reads it lets it fill.
+pub(super) fn log_panics() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
+        let previous = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            let describe = |report: &RefCell<Option<String>>| {
+                let trace =
+                    Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+                *report.try_borrow_mut().ok()?.as_mut()? = format!("it {panic}\n{}", join(trace, ""));
+                Some(())
+            };
+            if PANIC_REPORT.try_with(describe).ok().flatten().is_none() {
+                previous(panic);
+            }
+        }));
+    });
+}
+
 async fn catching_panics(work: impl Future<Output = Result<()>>) -> Result<()> {
     let mut work = pin!(work);
-    poll_fn(|task| match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(task))) {
-        Ok(poll) => poll,
-        Err(panic) => Poll::Ready(Err(Error::bug(format!("it panicked: {}", panic_text(&*panic))))),
+    poll_fn(|task| {
+        let outer = PANIC_REPORT.replace(Some(String::new()));
+        let polled = catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(task)));
+        let report = PANIC_REPORT.replace(outer).filter(|report| !report.is_empty());
+        polled.unwrap_or_else(|panic| {
+            let report = report.unwrap_or_else(|| format!("it panicked: {}", panic_text(&*panic)));
+            Poll::Ready(Err(Error::bug(report)))
+        })
     })
     .await
 }

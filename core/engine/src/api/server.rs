@@ -160,6 +160,7 @@ impl Server {
     }
 
     async fn run(&self, asked: Transport) -> Result<(), SetupError> {
+        handler::log_panics();
         let mut signals =
             StopSignals::install().map_err(|fault| SetupError::io("watch for signals", fault))?;
         let opened = asked.for_run(&self.engine).open(&self.engine, &Handle::current())?;

@@ -1,6 +1,7 @@
 //! One request that needs a handler: its state, its clock, and the rule that it is answered once.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use http::HeaderMap;
@@ -39,7 +40,7 @@ pub(crate) struct Job {
     /// Wakes the futures that wait for a cancellation.
     pub(super) cancellation: Notify,
     arrived: Instant,
-    _charge: Charge,
+
     /// Held while sending, so that nothing can follow the response.
     state: Mutex<State>,
 }
@@ -48,6 +49,8 @@ type CancelListener = Box<dyn FnOnce(CancelReason) + Send>;
 
 #[derive(Default)]
 struct State {
+    /// Given up with the answer, since a host may keep a finished call until it collects garbage.
+    charge: Option<Charge>,
     started: bool,
     settled: bool,
     cancelled: Option<CancelReason>,
@@ -71,16 +74,18 @@ impl Job {
         let notice_at =
             unless_off(scheduler.limits.slow_call).filter(|_| wants_notice).map(|slow| arrived + slow);
         let held = request.id.len() + request.arguments.len() + request.meta.len();
+        let charge = Some(scheduler.inbound.charge(held + request.uri.as_ref().map_or(0, |uri| uri.len())));
+        origin.unanswered.fetch_add(1, Ordering::SeqCst);
         let job = Arc::new(Self {
             serial: scheduler.next_serial(),
-            _charge: scheduler.inbound.charge(held + request.uri.as_ref().map_or(0, |uri| uri.len())),
+
             request,
             target,
             origin: origin.clone(),
             sink,
             cancellation: Notify::new(),
             arrived,
-            state: Mutex::new(State { notice_at, ..State::default() }),
+            state: Mutex::new(State { charge, notice_at, ..State::default() }),
         });
         job.state.lock().deadline = job.last_moment();
         if let Some((peer, id)) = job.label() {
@@ -139,7 +144,9 @@ impl Job {
         if let Some((peer, id)) = self.label() {
             peer.forget(id, self.serial);
         }
+        state.charge = None;
         self.sink.finish(reply);
+        self.origin.unanswered.fetch_sub(1, Ordering::SeqCst);
         let listeners = std::mem::take(&mut state.listeners);
         drop(state);
         if let Some(reason) = cancelled {
@@ -257,7 +264,13 @@ impl Job {
     /// When the call ends at the latest, however long it was queued and whatever progress it reports.
     fn last_moment(&self) -> Option<Instant> {
         let longest = unless_off(self.origin.scheduler.limits.call_timeout_max);
-        longest.filter(|_| self.target.cancellable).map(|longest| self.arrived + longest)
+        let own = self.target.timeout.filter(|_| self.target.kind != Kind::Tool);
+        longest
+            .filter(|_| self.target.cancellable)
+            .into_iter()
+            .chain(own)
+            .min()
+            .map(|longest| self.arrived + longest)
     }
 
     fn label(&self) -> Option<(&Peer, IdKey)> {

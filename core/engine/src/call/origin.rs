@@ -1,7 +1,7 @@
 //! One running transport, as its calls see it, and the clock that watches them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ pub(crate) struct Origin {
     pub runtime: Handle,
     /// All requests share one ordered stream, so a burst waits its turn and an id is in flight only once.
     pub multiplexed: bool,
+    /// Calls whose answer has not reached their sink.
+    pub unanswered: AtomicUsize,
     stopping: AtomicBool,
     next_look: Mutex<Option<Instant>>,
     alarm: Notify,
@@ -25,8 +27,8 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn new(scheduler: Arc<Scheduler>, runtime: Handle, multiplexed: bool) -> Arc<Self> {
-        let (stopping, next_look, alarm) = Default::default();
-        Arc::new(Self { scheduler, runtime, multiplexed, stopping, next_look, alarm })
+        let (unanswered, stopping, next_look, alarm) = Default::default();
+        Arc::new(Self { scheduler, runtime, multiplexed, unanswered, stopping, next_look, alarm })
     }
 
     pub fn refuse_new_work(&self) {

@@ -15,6 +15,9 @@ use crate::config::Limits;
 /// How far a stream is read ahead of the calls that run, so that cancellations get past a burst.
 const MAX_WAITING: usize = 65_536;
 
+/// A message this small is read even while `limits.buffered_bytes` is spent, because it may be a cancellation.
+pub(crate) const SMALL_MESSAGE_BYTES: usize = 1024;
+
 pub(crate) struct Scheduler {
     pub limits: Limits,
     /// `limits.buffered_bytes`.
@@ -110,6 +113,9 @@ impl Scheduler {
             job.start();
         } else {
             lanes.waiting.insert(job.serial, job.clone());
+            drop(lanes);
+            // The client may have caught up since the head of the queue was last tried.
+            self.start_waiting();
         }
         Ok(())
     }
@@ -124,7 +130,7 @@ impl Scheduler {
 
     /// Frees the place of a job whose handler has ended. `answer` runs in between, so that the client never
     /// finds its own answered call in the way of its next, nor a later call's answer before this one's.
-    pub(super) fn release<R>(&self, job: &Job, answer: impl FnOnce() -> R) -> R {
+    pub fn release<R>(&self, job: &Job, answer: impl FnOnce() -> R) -> R {
         let mut lanes = self.lanes.lock();
         let keeps_order = !lanes.waiting.is_empty();
         if !keeps_order {
@@ -171,9 +177,9 @@ impl Scheduler {
         self.lanes.lock().waiting.len()
     }
 
-    /// Whether a stream should stop being read for now.
-    pub fn is_backed_up(&self) -> bool {
-        self.inbound.is_spent() || self.waiting() >= MAX_WAITING
+    /// Whether a stream should wait before it hands over a message of this size.
+    pub fn is_backed_up(&self, message_bytes: usize) -> bool {
+        (message_bytes > SMALL_MESSAGE_BYTES && self.inbound.is_spent()) || self.waiting() >= MAX_WAITING
     }
 
     pub fn jobs(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Arc<Job>> {

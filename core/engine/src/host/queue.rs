@@ -61,14 +61,11 @@ impl<E> Queue<E> {
             match timeout {
                 _ if state.is_closed => return None,
                 Some(Duration::ZERO) => return None,
-                None => self.ready.wait(&mut state),
-                Some(timeout) => {
-                    let deadline = *deadline.get_or_insert_with(|| Instant::now() + timeout);
-                    if Instant::now() >= deadline {
-                        return None;
-                    }
-                    self.ready.wait_until(&mut state, deadline);
-                }
+                _ => match *deadline.get_or_insert_with(|| Instant::now().checked_add(timeout?)) {
+                    None => self.ready.wait(&mut state),
+                    Some(deadline) if Instant::now() >= deadline => return None,
+                    Some(deadline) => _ = self.ready.wait_until(&mut state, deadline),
+                },
             }
         }
     }

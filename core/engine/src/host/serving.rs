@@ -1,6 +1,7 @@
 //! Running a transport, or a test client, on a thread of the engine's own.
 
 use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -43,7 +44,8 @@ impl Host {
         let opened = transport.open(&self.engine, runtime.handle())?;
         Serving::spawn(opened.address(), |stop| {
             move || {
-                runtime.block_on(opened.serve(stop.notified()));
+                // The host must hear of the end even after a fault in the engine, or it would wait for ever.
+                _ = catch_unwind(AssertUnwindSafe(|| runtime.block_on(opened.serve(stop.notified()))));
                 drop(runtime);
                 on_stopped();
             }

@@ -1,36 +1,29 @@
 //! JSON Schemas that hosts register, and checking values against them.
 
 mod coerce;
+mod diagnose;
 mod output;
 
-use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
-use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{JsonText, JsonTextNode};
 use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
-use trunnion_protocol::error::excerpt;
-use trunnion_protocol::json::{self, Object, Raw, Type};
+use trunnion_protocol::json::{self, Raw, Type};
 
+pub(crate) use diagnose::Problem;
+use diagnose::{Detail, MAX_PROBLEMS};
 pub(crate) use output::{OutputSchema, Wrapping};
 
-/// A model needs only so many hints at once.
-const MAX_PROBLEMS: usize = 20;
-/// The validator gathers every problem before it yields one, so a larger value gets only its first.
-const MAX_BYTES_FULLY_REPORTED: usize = 256 << 10;
+type Compiled = OnceLock<Result<Validator<JsonText>, String>>;
 
 pub(crate) struct Schema {
     text: Box<str>,
     /// Compiled on first use, which keeps start-up quick with many tools.
-    validator: OnceLock<Result<Validator<JsonText>, String>>,
-}
-
-/// One way in which a value fails a schema. It never quotes the value.
-pub(crate) struct Problem {
-    /// A JSON Pointer.
-    pub path: String,
-    pub message: String,
+    validator: Compiled,
+    /// Explains, but never judges, values that would cost too much to explain in full.
+    terse: Compiled,
 }
 
 impl Schema {
@@ -46,7 +39,7 @@ impl Schema {
         jsonschema::meta::validate(&tree).map_err(|fault| {
             format!("is not a valid JSON Schema at {:?}: {fault}", fault.instance_path().as_str())
         })?;
-        let schema = Self { text: schema.text().into(), validator: OnceLock::new() };
+        let schema = Self { text: schema.text().into(), validator: OnceLock::new(), terse: OnceLock::new() };
         // The meta-schema lets bad patterns and dangling references through.
         if ["\"pattern", "\"$ref", "\"$dynamicRef", "\"$recursiveRef", "\"$id"]
             .iter()
@@ -62,12 +55,16 @@ impl Schema {
     }
 
     pub fn check(&self, value: Raw<'_>) -> Result<(), Vec<Problem>> {
-        let problems =
-            self.with_errors(value, |errors| errors.iter().take(MAX_PROBLEMS).map(Problem::of).collect());
-        match problems {
+        let report = |errors: &[ValidationError<'_>]| {
+            errors.iter().take(MAX_PROBLEMS).map(Problem::of).collect::<Vec<_>>()
+        };
+        match self.with_errors(value, report) {
             Ok(None) => Ok(()),
+            Ok(Some(problems)) if problems.is_empty() => {
+                Err(vec![Problem::general("the value does not fit the schema")])
+            }
             Ok(Some(problems)) => Err(problems),
-            Err(message) => Err(vec![Problem { path: String::new(), message }]),
+            Err(message) => Err(vec![Problem::general(message)]),
         }
     }
 
@@ -78,31 +75,50 @@ impl Schema {
         report: impl FnOnce(&[ValidationError<'_>]) -> R,
     ) -> Result<Option<R>, String> {
         let validator = self.validator()?;
-        let run = |root: JsonTextNode<'_>| {
-            (!validator.is_valid(root)).then(|| {
-                if value.text().len() > MAX_BYTES_FULLY_REPORTED {
-                    report(validator.validate(root).err().as_slice())
-                } else {
-                    report(&validator.iter_errors(root).collect::<Vec<_>>())
-                }
-            })
+        let judge = |root: JsonTextNode<'_>| {
+            if validator.is_valid(root) {
+                return Ok(None);
+            }
+            let terse = || self.compile(&self.terse, diagnose::hide_alternatives).into_iter();
+            let errors: Vec<_> = match Detail::affordable(tree_of(self.raw())?, value) {
+                Detail::Full => validator.iter_errors(root).collect(),
+                Detail::WithoutAlternatives => terse().flat_map(|terse| terse.iter_errors(root)).collect(),
+                Detail::FirstError => terse().filter_map(|terse| terse.validate(root).err()).collect(),
+            };
+            Ok(Some(report(&errors)))
         };
-        match JsonText::parse(value.text().as_bytes()) {
-            Ok(document) => Ok(run(document.root())),
-            Err(_) => match JsonText::parse(json::for_validator(value).as_bytes()) {
-                Ok(document) => Ok(run(document.root())),
-                Err(fault) => Err(fault.to_string()),
-            },
-        }
+        let read_and_judge = || match JsonText::parse(value.text().as_bytes()) {
+            Ok(document) => judge(document.root()),
+            Err(_) => {
+                let copy = json::for_validator(value);
+                // Keys that differ only in lone surrogates are one key in the copy, and would hide each other.
+                json::scan(&copy, json::MAX_DEPTH)
+                    .map_err(|_| "keys must differ in more than lone surrogates")?;
+                judge(JsonText::parse(copy.as_bytes()).map_err(|fault| fault.to_string())?.root())
+            }
+        };
+        // This runs on a transport's thread, which a fault in the validator must not end.
+        catch_unwind(AssertUnwindSafe(read_and_judge))
+            .unwrap_or_else(|_| Err("the value cannot be checked".into()))
     }
 
     fn validator(&self) -> Result<&Validator<JsonText>, String> {
+        self.compile(&self.validator, |_| {})
+    }
+
+    fn compile<'c>(
+        &self,
+        cache: &'c Compiled,
+        adapt: fn(&mut Value),
+    ) -> Result<&'c Validator<JsonText>, String> {
         let compile = || {
+            let mut tree = tree_of(self.raw())?;
+            adapt(&mut tree);
             // Formats are annotations in 2020-12. Older drafts get the same, so that a dialect changes no verdict.
             let options = jsonschema::options_for::<JsonText>().offline().should_validate_formats(false);
-            options.build(&tree_of(self.raw())?).map_err(|fault| fault.to_string())
+            options.build(&tree).map_err(|fault| fault.to_string())
         };
-        self.validator.get_or_init(compile).as_ref().map_err(Clone::clone)
+        cache.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -122,41 +138,6 @@ pub(crate) fn with_object_properties(schema: Raw<'_>) -> String {
         schema.text().to_owned()
     } else {
         json::replace_values(schema, &replacements)
-    }
-}
-
-impl Problem {
-    fn of(error: &ValidationError<'_>) -> Self {
-        let path = excerpt(error.instance_path().as_str());
-        match error.kind() {
-            ValidationErrorKind::Required { property: Value::String(name) } => {
-                Self { path: format!("{path}/{}", json::pointer_step(name)), message: "is required".into() }
-            }
-            ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-                let reasons =
-                    context.iter().filter_map(|branch| branch.first()).take(MAX_PROBLEMS).map(Self::of);
-                let reasons =
-                    reasons.map(|inner| if inner.path == path { inner.message } else { inner.to_string() });
-                Self { message: format!("fits none of the alternatives ({})", join(reasons, "; ")), path }
-            }
-            _ => Self { path, message: excerpt(&error.masked_with("the value").to_string()) },
-        }
-    }
-
-    pub fn to_json(&self) -> String {
-        Object::build(|problem| {
-            problem.string("path", &self.path);
-            problem.string("message", &self.message);
-        })
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.path.as_str() {
-            "" => f.write_str(&self.message),
-            path => write!(f, "{path}: {}", self.message),
-        }
     }
 }
 

@@ -40,8 +40,7 @@ impl Engine {
         params: &Params<'_>,
         headers: Option<&HeaderMap>,
     ) -> Result<(Revision, Option<Level>), RpcError> {
-        let metadata = params.check(method, self.config.protocol.strict).and_then(|()| params.metadata());
-        let metadata = metadata.map_err(|malformed| malformed.with_status(400))?;
+        let metadata = params.metadata().map_err(|malformed| malformed.with_status(400))?;
         if let Some(headers) = headers {
             let version = lines(headers, "mcp-protocol-version");
             mirror::check_plain("MCP-Protocol-Version", version, &metadata.version)?;
@@ -62,6 +61,7 @@ impl Engine {
         if !is_known || !method.exists_in(revision) {
             return Err(RpcError::method_not_found(&request.method, revision));
         }
+        params.check(method, self.config.protocol.strict)?;
         Ok((revision, metadata.log_level))
     }
 }

@@ -15,6 +15,9 @@ const POLL: Duration = Duration::from_millis(5);
 /// The time that cancelled handlers get to clean up before the transport ends without them.
 const UNWIND: Duration = Duration::from_millis(250);
 
+/// More queued calls than this would still be in the pipe, ahead of its end, if the engine did not read ahead.
+const LONG_BACKLOG: usize = 1024;
+
 /// Dropping it cancels what is left of the transport's calls and subscriptions.
 pub(crate) struct Run {
     pub engine: Arc<Engine>,
@@ -53,16 +56,13 @@ impl Run {
             Ending::EndOfInput => limits.eof_grace,
             Ending::ClientGone => Duration::ZERO,
         };
-        let all_answered = || self.origin.jobs().iter().all(|job| job.is_settled());
+        let all_answered = || self.origin.unanswered.load(Ordering::SeqCst) == 0;
         let (mut deadline, mut backlog) = (Instant::now() + grace, scheduler.waiting());
         while Instant::now() < deadline && !all_answered() {
             tokio::time::sleep(POLL).await;
             // Reading far ahead finds the end of a piped burst early. That must not cost its calls their turn.
             let earlier = std::mem::replace(&mut backlog, scheduler.waiting());
-            if ending == Ending::EndOfInput
-                && backlog < earlier
-                && backlog > crate::config::Limits::default().calls
-            {
+            if ending == Ending::EndOfInput && backlog < earlier && backlog > LONG_BACKLOG {
                 deadline = Instant::now() + grace;
             }
         }
@@ -71,6 +71,14 @@ impl Run {
         let unwound = Instant::now() + UNWIND;
         while !all_answered() || (Instant::now() < unwound && !self.origin.jobs().is_empty()) {
             tokio::time::sleep(POLL).await;
+            // A cancelled handler that never ends must not keep an exclusive tool, and so the process, waiting.
+            if Instant::now() >= unwound + limits.drain {
+                self.origin
+                    .jobs()
+                    .iter()
+                    .filter(|job| job.is_settled())
+                    .for_each(|job| scheduler.release(job, || ()));
+            }
         }
     }
 

@@ -206,3 +206,40 @@ async fn own_methods_see_their_call() {
         assert_eq!(client.request("acme/about", json!({})).await.unwrap_err().code, -32602);
     }
 }
+
+#[tokio::test]
+async fn explaining_a_recursive_schema_has_a_bounded_cost() {
+    let server = server();
+    let step =
+        |op| json!({"type": "object", "properties": {"op": {"const": op}, "arg": {"$ref": "#/$defs/e"}}});
+    let schema = json!({
+        "type": "object",
+        "properties": {"e": {"$ref": "#/$defs/e"}, "n": {"type": "integer"}},
+        "$defs": {"e": {"anyOf": [step("neg"), step("abs"), {"type": "number"}]}},
+    });
+    server.add_tool(Tool::new("eval").input_schema(schema), |_: Value, _| async { Ok(()) }).unwrap();
+    let client = Client::connect(&server).await.unwrap();
+    // Explained in full, this would take 2 to the power of 60 errors.
+    for (leaf, is_error) in [(json!(1), false), (json!("bad"), true)] {
+        let deep = (0..60).fold(leaf, |arg, _| json!({"op": "neg", "arg": arg}));
+        assert_eq!(client.call_tool("eval", json!({"e": deep})).await.unwrap()["isError"], is_error);
+        let result = client.call_tool("eval", json!({"e": deep, "n": "1"})).await.unwrap();
+        assert_eq!(
+            (text(&result).contains("/e:"), text(&result).contains("/n:")),
+            (is_error, true),
+            "{result}"
+        );
+    }
+}
+
+#[test]
+fn keys_cannot_hide_each_other_from_the_validator() {
+    use trunnion::host::{Host, Kind};
+    let host = Host::new("{}").unwrap();
+    let tool = r#"{"name":"t","inputSchema":{"type":"object","additionalProperties":{"type":"integer"}}}"#;
+    host.add(Kind::Tool, tool, Box::new(|_| panic!("the handler ran"))).unwrap();
+    let (client, (sender, answers)) = (host.connect("{}", |_| {}).unwrap(), std::sync::mpsc::channel());
+    let params = r#"{"name":"t","arguments":{"\ud800":"bad","\ud801":1}}"#;
+    client.request("tools/call", params, move |answer| sender.send(answer).unwrap());
+    assert!(answers.recv().unwrap().unwrap().contains("lone surrogates"));
+}

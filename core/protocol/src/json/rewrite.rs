@@ -1,26 +1,48 @@
 //! Copies of scanned JSON with some values changed and all else left as it was spelt.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::raw::value_end;
 use super::{Object, Raw, Type, pointer_step, quoted};
 
+/// Every key, scalar and bracket, in order.
+fn tokens(value: Raw<'_>) -> impl Iterator<Item = Range<usize>> {
+    let (bytes, mut at) = (value.text().as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = at + bytes[at..].iter().position(|byte| !matches!(byte, b',' | b':' | ..=b' '))?;
+        at = if matches!(bytes[start], b'{' | b'}' | b'[' | b']') {
+            start + 1
+        } else {
+            value_end(bytes, start)
+        };
+        Some(start..at)
+    })
+}
+
+/// The number of keys, scalars and brackets in a value, and its depth.
+pub fn measure(value: Raw<'_>) -> (usize, usize) {
+    let (mut count, mut open, mut depth) = (0, 0, 0);
+    for token in tokens(value) {
+        match &value.text()[token] {
+            "{" | "[" => open += 1,
+            "}" | "]" => open -= 1,
+            _ => {}
+        }
+        (count, depth) = (count + 1, depth.max(open));
+    }
+    (count, depth)
+}
+
 /// Offers every key and scalar to `change`, in order, and writes what it returns in their place.
 pub fn rewrite_scalars<'a>(value: Raw<'a>, mut change: impl FnMut(Raw<'a>) -> Option<String>) -> String {
     let text = value.text();
-    let mut out = String::with_capacity(text.len());
-    let (mut at, mut copied) = (0, 0);
-    while let Some(byte) = text.as_bytes().get(at) {
-        if matches!(byte, b'{' | b'}' | b'[' | b']' | b',' | b':' | ..=b' ') {
-            at += 1;
-            continue;
+    let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+    for token in tokens(value).filter(|token| !matches!(&text[token.clone()], "{" | "}" | "[" | "]")) {
+        if let Some(replacement) = change(Raw::scanned(&text[token.clone()])) {
+            out.extend([&text[copied..token.start], &replacement]);
+            copied = token.end;
         }
-        let end = value_end(text.as_bytes(), at);
-        if let Some(replacement) = change(Raw::scanned(&text[at..end])) {
-            out.extend([&text[copied..at], &replacement]);
-            copied = end;
-        }
-        at = end;
     }
     out + &text[copied..]
 }

@@ -12,7 +12,7 @@ use trunnion_protocol::error::RpcError;
 use trunnion_protocol::json::IdFinder;
 use trunnion_protocol::message::Refusal;
 
-use crate::call::Scheduler;
+use crate::call::{SMALL_MESSAGE_BYTES, Scheduler};
 use crate::config::seconds::unless_off;
 
 /// How long the refusal of an oversized body waits for its id to go by.
@@ -75,7 +75,7 @@ async fn collect(body: &mut Incoming, scheduler: &Scheduler) -> Result<Bytes, Fa
         if gathered.len() + chunk.len() > scheduler.limits.message_bytes {
             return Err(Fault::TooLarge(vec![gathered.into(), chunk]));
         }
-        if !charge.grow(chunk.len()) {
+        if !charge.grow(chunk.len()) && gathered.len() + chunk.len() > SMALL_MESSAGE_BYTES {
             return Err(Fault::Other(RpcError::at_capacity("limits.buffered_bytes")));
         }
         if gathered.is_empty() && body.is_end_stream() {

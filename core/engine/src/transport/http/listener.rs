@@ -5,6 +5,7 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs as _};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http::header::{CONNECTION, HeaderValue};
@@ -17,6 +18,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use trunnion_protocol::error::RpcError;
 
+use super::patience::Impatient;
 use super::response;
 use super::service::Service;
 use super::sessions::Sessions;
@@ -115,21 +117,27 @@ async fn accept(
 async fn serve_connection(stream: TcpStream, service: Arc<Service>, mut closing: watch::Receiver<()>) {
     _ = stream.set_nodelay(true);
     let on_loopback = stream.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
-    let service = &*service;
-    let handle =
-        service_fn(|request| async move { Ok::<_, Infallible>(service.handle(request, on_loopback).await) });
+    let (service, has_request) = (&*service, &AtomicBool::new(false));
+    let handle = service_fn(|request| async move {
+        has_request.store(true, Ordering::Relaxed);
+        Ok::<_, Infallible>(service.handle(request, on_loopback).await)
+    });
+    let patience = unless_off(service.run.engine.config.limits.read_timeout);
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(unless_off(service.run.engine.config.limits.read_timeout))
-            .serve_connection(TokioIo::new(stream), handle)
+            .header_read_timeout(patience)
+            .serve_connection(TokioIo::new(Impatient::new(stream, patience)), handle)
     );
     tokio::select! {
         biased;
         _ = &mut connection => return,
         _ = closing.changed() => connection.as_mut().graceful_shutdown(),
     }
-    _ = connection.await;
+    // hyper closes an idle connection now, but would wait for one whose first request is still arriving.
+    if has_request.load(Ordering::Relaxed) {
+        _ = connection.await;
+    }
 }
 
 async fn refuse(stream: TcpStream) {

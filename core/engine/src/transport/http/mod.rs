@@ -4,6 +4,7 @@ mod access;
 mod body;
 mod listener;
 mod negotiate;
+mod patience;
 mod response;
 mod service;
 mod sessions;

@@ -16,6 +16,7 @@ use trunnion_protocol::outgoing::{self, Reply};
 
 use super::sessions::SessionUse;
 use super::stream::Stream;
+use crate::budget::{Budget, Charge};
 use crate::call::Pending;
 
 pub(super) enum Body {
@@ -61,6 +62,23 @@ pub(super) fn json(reply: Reply) -> Response<Body> {
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}
+
+/// Counts a large body against `budget` until the client has taken it, so that unread answers slow new requests.
+pub(super) fn counted(mut response: Response<Body>, budget: &Arc<Budget>) -> Response<Body> {
+    const LARGE_BYTES: usize = 64 << 10;
+    struct Counted(Bytes, #[expect(dead_code, reason = "held for its drop")] Charge);
+    impl AsRef<[u8]> for Counted {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    if let Body::Whole(Some(bytes)) = response.body_mut()
+        && bytes.len() >= LARGE_BYTES
+    {
+        *bytes = Bytes::from_owner(Counted(bytes.clone(), budget.charge(bytes.len())));
     }
     response
 }

@@ -108,7 +108,7 @@ impl Service {
         if !Accepts::read(headers)?.events {
             return Err(negotiate::not_acceptable("text/event-stream"));
         }
-        let unknown = || RpcError::invalid_request("The events after this Last-Event-ID are not kept");
+        let unknown = || RpcError::invalid_request("The stream of this Last-Event-ID is not kept");
         let (stream, position) = match headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty()) {
             None => (session.news.clone(), None),
             Some(id) => {
@@ -147,7 +147,7 @@ impl Service {
                 if let Hold::Request(request) = &mut hold {
                     *request = None;
                 }
-                response::json(reply)
+                response::counted(response::json(reply), &self.run.engine.scheduler.inbound)
             }
             Ok(Opening::Nothing) if !expects_answer || !accepts.events => {
                 response::empty(StatusCode::ACCEPTED)

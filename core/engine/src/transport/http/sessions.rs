@@ -18,7 +18,7 @@ use crate::server::{Connection, Engine, random_bytes};
 
 /// An ended stream can be resumed for this long, unless room runs short.
 const RESUMABLE_FOR: Duration = Duration::from_secs(300);
-const MAX_ENDED_STREAMS: usize = 256;
+const MAX_DELIVERED_STREAMS: usize = 256;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 /// A flood of `initialize` at the limit causes a sweep no more often than this.
 const LEAST_SWEEP_GAP: Duration = Duration::from_millis(20);
@@ -142,7 +142,7 @@ impl Session {
     pub fn remember(&self, stream: &Arc<Stream>) {
         if let Some(resumption) = &stream.resumption {
             let mut state = self.state.lock();
-            if state.resumable.len() % MAX_ENDED_STREAMS == 0 || resumption.budget.is_spent() {
+            if state.resumable.len().is_multiple_of(MAX_DELIVERED_STREAMS) || resumption.budget.is_spent() {
                 state.forget_streams(resumption.budget.is_spent());
             }
             state.resumable.insert(resumption.number, stream.clone());
@@ -164,16 +164,16 @@ impl Session {
 }
 
 impl State {
-    /// Drops ended streams that are too old or too many; all of them if room is short.
-    fn forget_streams(&mut self, all_ended: bool) {
-        let mut ended: Vec<_> =
-            self.resumable.iter().filter_map(|(n, stream)| Some((stream.ended()?, *n))).collect();
-        ended.sort_unstable_by(|a, b| b.cmp(a));
-        for (newer, (when, number)) in ended.into_iter().enumerate() {
-            if all_ended || newer >= MAX_ENDED_STREAMS || when.elapsed() >= RESUMABLE_FOR {
-                self.resumable.remove(&number);
-            }
-        }
+    /// Drops ended streams that are too old, and delivered ones that are too many; all of them if room is short.
+    fn forget_streams(&mut self, is_short_of_room: bool) {
+        let mut delivered = self.resumable.values().filter(|stream| stream.is_exhausted()).count();
+        self.resumable.retain(|_, stream| {
+            let is_surplus = delivered > MAX_DELIVERED_STREAMS && stream.is_exhausted();
+            delivered -= usize::from(is_surplus);
+            stream
+                .ended()
+                .is_none_or(|when| !is_surplus && !is_short_of_room && when.elapsed() < RESUMABLE_FOR)
+        });
     }
 }
 

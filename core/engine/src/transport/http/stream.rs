@@ -93,13 +93,13 @@ impl Stream {
     }
 
     /// Becomes the one reader, from `position` or else from where the last one stopped. Gives the reader's number
-    /// and what it sends first; `None` if that position is not kept.
+    /// and what it sends first; `None` if no reader has been that far.
     pub fn attach(&self, position: Option<u64>) -> Option<(u64, String)> {
         let mut state = self.state.lock();
         if let Some(position) = position {
-            let index = usize::try_from(position.checked_sub(state.first)?)
-                .ok()
-                .filter(|_| position <= state.read)?;
+            // Socket buffers hold more than is kept. The notifications in the gap are lost, but the response is not.
+            let position = Some(position.max(state.first)).filter(|&position| position <= state.read)?;
+            let index = (position - state.first) as usize;
             state.read = position;
             state.replay_bytes = state.events.range(..index).map(|event| event.text.len()).sum();
             state.unread_bytes = state.events.range(index..).map(|event| event.text.len()).sum();

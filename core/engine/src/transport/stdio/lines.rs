@@ -17,35 +17,47 @@ pub(super) struct Lines {
     /// The start of a line whose end has not arrived.
     partial: Vec<u8>,
     discarding: Option<IdFinder>,
+    /// What is held has been handed out as a line.
+    is_spent: bool,
 }
 
 impl Lines {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, partial: Vec::new(), discarding: None }
+        Self { max_bytes, partial: Vec::new(), discarding: None, is_spent: false }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], mut deliver: impl FnMut(Line<'_>)) {
-        while let Some(end) = memchr::memchr(b'\n', bytes) {
-            if self.partial.is_empty() && self.discarding.is_none() && end <= self.max_bytes {
-                deliver(Line::Whole(&bytes[..end]));
-            } else {
-                self.hold(&bytes[..end]);
-                self.finish(&mut deliver);
-            }
-            bytes = &bytes[end + 1..];
+    /// Takes the next line from `bytes`, or else keeps them all for the line that they begin.
+    pub fn next<'l, 'b: 'l>(&'l mut self, bytes: &mut &'b [u8]) -> Option<Line<'l>> {
+        self.drop_spent();
+        let Some(end) = memchr::memchr(b'\n', bytes) else {
+            self.hold(std::mem::take(bytes));
+            return None;
+        };
+        let line = &bytes[..end];
+        *bytes = &bytes[end + 1..];
+        if self.partial.is_empty() && self.discarding.is_none() && end <= self.max_bytes {
+            return Some(Line::Whole(line));
         }
-        self.hold(bytes);
+        self.hold(line);
+        self.held()
     }
 
-    /// Delivers the line that is held, which at the end of input needs no newline.
-    pub fn finish(&mut self, mut deliver: impl FnMut(Line<'_>)) {
-        match self.discarding.take() {
-            Some(finder) => deliver(Line::TooLong(finder.id())),
-            None if !self.partial.is_empty() => deliver(Line::Whole(&self.partial)),
-            None => {}
+    /// The line that is held, which at the end of input needs no newline.
+    pub fn held(&mut self) -> Option<Line<'_>> {
+        self.drop_spent();
+        self.is_spent = true;
+        match &self.discarding {
+            Some(finder) => Some(Line::TooLong(finder.id())),
+            None => (!self.partial.is_empty()).then_some(Line::Whole(&self.partial)),
         }
-        self.partial.clear();
-        self.partial.shrink_to(KEPT_CAPACITY);
+    }
+
+    fn drop_spent(&mut self) {
+        if std::mem::take(&mut self.is_spent) {
+            self.discarding = None;
+            self.partial.clear();
+            self.partial.shrink_to(KEPT_CAPACITY);
+        }
     }
 
     fn hold(&mut self, bytes: &[u8]) {
@@ -75,8 +87,12 @@ mod tests {
                 Line::Whole(bytes) => seen.push(String::from_utf8_lossy(bytes).into_owned()),
                 Line::TooLong(id) => seen.push(format!("too long: {id:?}")),
             };
-            input.chunks(size).for_each(|chunk| lines.feed(chunk, &mut deliver));
-            lines.finish(&mut deliver);
+            for mut chunk in input.chunks(size) {
+                while let Some(line) = lines.next(&mut chunk) {
+                    deliver(line);
+                }
+            }
+            lines.held().into_iter().for_each(deliver);
             assert_eq!(seen, expected, "in chunks of {size}");
         }
     }

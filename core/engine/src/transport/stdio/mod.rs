@@ -88,7 +88,7 @@ impl Stdio {
 /// Serves lines until the input ends.
 async fn read(reader: &mut Reader, connection: &Connection, run: &Run, outbox: &Arc<Outbox>) {
     let max_bytes = run.engine.config.limits.message_bytes;
-    let mut deliver = |line: Line<'_>| {
+    let deliver = |line: Line<'_>| {
         outbox.expect_finish();
         let delivery = Delivery { origin: &run.origin, sink: outbox.clone(), headers: None };
         match line {
@@ -103,26 +103,29 @@ async fn read(reader: &mut Reader, connection: &Connection, run: &Run, outbox: &
     while let Ok(count @ 1..) = reader.read(&mut buffer).await {
         // Keeps the answers to one read's lines together for one write.
         outbox.expect_finish();
-        lines.feed(&buffer[..count], &mut deliver);
+        let mut unread = &buffer[..count];
+        while let Some(line) = lines.next(&mut unread) {
+            let bytes = if let Line::Whole(bytes) = line { bytes.len() } else { 0 };
+            while outbox.is_congested() || run.engine.scheduler.is_backed_up(bytes) {
+                outbox.notice_hang_up();
+                tokio::time::sleep(POLL).await;
+            }
+            deliver(line);
+        }
         outbox.finish(None);
         if count == READ_BYTES {
             tokio::task::yield_now().await;
         }
-        while outbox.is_congested() || run.engine.scheduler.is_backed_up() {
-            tokio::time::sleep(POLL).await;
-        }
     }
-    lines.finish(deliver);
+    lines.held().into_iter().for_each(deliver);
 }
 
 /// Writes what the sending threads leave, until the client closes its end.
 async fn write(engine: Arc<Engine>, outbox: Arc<Outbox>, watch: Option<WriteWatch>) {
     let flush = || {
-        let was_congested = outbox.is_congested();
         let flushed = outbox.flush();
-        if was_congested {
-            engine.scheduler.start_waiting();
-        }
+        // Calls may have been held back while the client was behind.
+        engine.scheduler.start_waiting();
         flushed
     };
     let writing = async {

@@ -19,6 +19,7 @@ const BATCH_BYTES: usize = 32 << 10;
 
 pub(super) struct Outbox {
     state: Mutex<State>,
+    /// A recent length of `unsent`, for those who must not wait for the lock.
     unsent_bytes: AtomicUsize,
     /// Wakes the task that writes what the sending thread left.
     pub work: Notify,
@@ -48,7 +49,15 @@ impl Outbox {
     }
 
     pub fn unsent_bytes(&self) -> usize {
-        self.unsent_bytes.load(Relaxed)
+        self.state.lock().unsent.len()
+    }
+
+    /// Looks whether the client has gone, which a socket does not report until something is written to it.
+    pub fn notice_hang_up(&self) {
+        if self.state.lock().stream.as_ref().is_some_and(Stream::is_hung_up) {
+            self.close();
+            self.work.notify_one();
+        }
     }
 
     /// Writes as much as the stream takes. `WouldBlock` means that some is left.
@@ -155,6 +164,6 @@ impl Sink for Outbox {
     }
 
     fn is_congested(&self) -> bool {
-        self.unsent_bytes() >= CONGESTED_BYTES
+        self.unsent_bytes.load(Relaxed) >= CONGESTED_BYTES
     }
 }

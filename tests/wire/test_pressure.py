@@ -1,0 +1,123 @@
+"""Clients that send too much, read too little, or race their own calls."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import threading
+from collections import Counter
+
+from harness.patterns import expect
+from harness.processes import PATIENCE, RUN, eventually
+from harness.protocol import FOREVER_MS, LEGACY, MODERN, MODERN_META, text_of, tool_call
+
+RACING_CALLS = int(os.environ.get("TRUNNION_RACING_CALLS", "3000"))
+LARGE = "x" * (8 << 20)
+
+
+def line(id, tool, **arguments):
+    return (
+        json.dumps({"jsonrpc": "2.0"} | tool_call(tool, arguments, id=id, meta=MODERN_META)).encode() + b"\n"
+    )
+
+
+def cancellation(id):
+    message = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
+    return json.dumps(message).encode() + b"\n"
+
+
+def test_a_cancellation_passes_a_spent_byte_budget(connect):
+    client = connect("[limits]\nbuffered_bytes = 2000")
+    client.start(1, "sleep", ms=FOREVER_MS, padding="x" * 4000)
+    client.await_count("started", "sleep", 1)
+    client.cancel(1)
+    client.await_count("cancelled", "sleep", 1)
+    assert text_of(client.call("echo", text="y" * 1500)) == "y" * 1500
+
+
+def test_an_unread_answer_is_counted_and_then_let_go(serve, join):
+    client = join(serve("[limits]\nbuffered_bytes = 1000000\nread_timeout = 3"), MODERN)
+    unread = client.post(tool_call("echo", {"text": LARGE * 3}))
+    assert unread.status == 200
+    medium = tool_call("echo", {"text": "y" * 5000})
+    assert client.post(medium).status == 429
+    eventually(lambda: client.post(medium).status == 200, "the server to give up on the reader")
+
+
+def test_a_large_last_answer_is_whole_when_the_input_has_ended(lang, tmp_path):
+    (config := tmp_path / "config.toml").write_text(f"[limits]\neof_grace = {PATIENCE}")
+    environment = os.environ | {"TRUNNION_CONFIG": str(config)}
+    for _ in range(3):
+        request = line(1, "echo", text=LARGE)
+        ended = subprocess.run([RUN, lang, "--stdio"], input=request, capture_output=True, env=environment)
+        assert (ended.returncode, text_of(json.loads(ended.stdout)) == LARGE) == (0, True)
+
+
+def test_a_log_that_nobody_reads_stalls_nothing(lang):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([RUN, lang, "--stdio"], **pipes) as child:
+        try:
+            for id in range(1500):
+                child.stdin.write(line(id, "crash"))
+                child.stdin.flush()
+                expect(json.loads(child.stdout.readline()), {"id": id, "result": {"isError": True}})
+            child.stdin.close()
+            assert child.wait(PATIENCE) == 0
+        finally:
+            child.kill()
+
+
+def test_half_a_request_does_not_hold_up_a_stop(serve, join):
+    server = serve("[limits]\ndrain = 1000\nread_timeout = 1000")
+    with socket.create_connection(("127.0.0.1", server.port)) as stalled:
+        stalled.sendall(b"POST /mcp HTTP/1.1\r\nHost: loc")
+        join(server, MODERN).call("stats")
+        server.child.send_signal(signal.SIGTERM)
+        assert server.wait() == 0
+
+
+def test_a_resume_from_far_back_still_gets_the_response(serve, join):
+    client = join(serve(), LEGACY)
+    events = list(client.post(tool_call("count", {"to": 8000}, meta={"progressToken": 1})).events())
+    resumed = list(client.exchange("GET", {"Last-Event-ID": events[0]["id"]}).events())
+    assert text_of(json.loads(resumed[-1]["data"])) == "counted"
+
+
+def test_delivered_streams_do_not_push_out_an_undelivered_one(serve, join):
+    client = join(serve(), LEGACY)
+    event = next(client.post(tool_call("test_reconnection")).events())
+    for _ in range(600):
+        exchange = client.post(tool_call("count", {"to": 1}))
+        assert b"counted" in exchange.body
+        exchange.close()
+    resumed = list(client.exchange("GET", {"Last-Event-ID": event["id"]}).events())
+    expect(json.loads(resumed[-1]["data"]), {"id": 1, "result": {"isError": False}})
+
+
+def test_calls_that_race_their_cancellations_are_answered_once_or_never(lang):
+    chance = random.Random(11)
+    kinds = [("echo", {"text": "x"}), ("sleep", {"ms": 1}), ("add", {"a": 1, "b": 2}), ("echo", {})]
+    script, cancelled = [], set()
+    for id in range(RACING_CALLS):
+        tool, arguments = ("fence", {}) if id % 500 == 0 else chance.choice(kinds)
+        script.append(line(id, tool, **arguments))
+        if chance.random() < 0.3:
+            cancelled.add(victim := max(0, id - chance.randrange(300)))
+            script.append(cancellation(victim))
+    # An exclusive call is answered after all that came before it.
+    script.append(line("last", "fence"))
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([RUN, lang, "--stdio"], **pipes) as child:
+        try:
+            sender = threading.Thread(target=lambda: (child.stdin.writelines(script), child.stdin.flush()))
+            sender.start()
+            answers = Counter(iter(lambda: json.loads(child.stdout.readline())["id"], "last"))
+            sender.join()
+            assert child.communicate(timeout=PATIENCE) == (b"", b"")
+        finally:
+            child.kill()
+    assert set(answers.values()) == {1}
+    assert set(range(RACING_CALLS)) - cancelled <= set(answers)
