@@ -1,0 +1,150 @@
+//! A call as C holds it, from entering the handler to letting go.
+
+mod arguments;
+mod context;
+mod results;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use trunnion::host::json::Raw;
+use trunnion::host::{self, Outcome, Output};
+
+use crate::boundary::status::{self, Status, TRUNNION_OK, TRUNNION_OUT_OF_RANGE};
+use crate::boundary::{Error, Result, Str, guard, or_default, required, terminated};
+use crate::user_data::Entrusted;
+
+/// Handles one call, which it borrows until it returns. It completes the call, or retains it to do so later,
+/// and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
+///
+/// Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
+/// generic error. There are two exceptions. After a cancellation the status is ignored, and TRUNNION_OUT_OF_RANGE
+/// from trunnion_call_arg_* tells the client which argument could not be used.
+pub type Handler = Option<unsafe extern "C" fn(call: *mut Call, data: *mut c_void) -> Status>;
+
+pub struct Binding {
+    pub handler: unsafe extern "C" fn(*mut Call, *mut c_void) -> Status,
+    pub data: Entrusted,
+}
+
+/// One request in a handler's hands. Every string that it lends lives as long as it does.
+pub struct Call {
+    inner: host::Call,
+    binding: Arc<Binding>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Terminated copies of what C has read. Reading the same thing again adds nothing.
+    lent: BTreeMap<Lent, String>,
+    /// The content blocks added so far, as a JSON array that lacks its end.
+    blocks: String,
+    /// The latest failure, which explains the status that a handler passes on, and the argument it was about.
+    fault: Option<Box<(Error, Option<String>)>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Lent {
+    /// Text of the request's, by address and length.
+    Verbatim(usize, usize),
+    /// A JSON string of the request's, by address.
+    Decoded(usize),
+    Header(String),
+    Client(String),
+}
+
+impl Binding {
+    pub fn enter(self: Arc<Self>, inner: host::Call) {
+        if inner.cancel_reason().is_some() {
+            _ = inner.complete(Outcome::Complete(Output::Nothing));
+            return;
+        }
+        let call = Arc::new(Call { inner, binding: self, state: Mutex::default() });
+        // SAFETY: C gave this function for this data, and `call` outlives the borrow.
+        let status =
+            unsafe { (call.binding.handler)(Arc::as_ptr(&call).cast_mut(), call.binding.data.pointer()) };
+        if status != TRUNNION_OK && !call.inner.is_complete() {
+            call.fail_with(status);
+        }
+    }
+}
+
+impl Call {
+    fn fail_with(&self, status: Status) {
+        let fault = self.state.lock().fault.take().filter(|fault| fault.0.status == status);
+        let name = status::name(status).trim_end_matches('\0');
+        let mut detail = format!("its handler returned the status {status} ({name})");
+        if let Some((error, pointer)) = fault.as_deref() {
+            detail.extend(pointer.iter().map(|pointer| format!(" for {pointer:?}")));
+            detail.extend([": ", error.message()]);
+        }
+        _ = self.inner.complete(match fault.as_deref() {
+            _ if self.inner.cancel_reason().is_some() => Outcome::Complete(Output::Nothing),
+            Some((error, Some(path))) if status == TRUNNION_OUT_OF_RANGE => {
+                Outcome::InvalidArguments { path, message: error.message() }
+            }
+            _ => Outcome::Bug(&detail),
+        });
+    }
+
+    /// Keeps a failure for `fail_with`, and gives one with the same status.
+    fn remember(&self, error: Error, pointer: Option<&str>) -> Error {
+        let status = error.status;
+        self.state.lock().fault = Some(Box::new((error, pointer.map(Into::into))));
+        Error::new(status, "")
+    }
+
+    fn lend<T: AsRef<str>>(&self, key: Lent, make: impl FnOnce() -> Result<T>) -> Result<Str> {
+        Ok(Str::lend(match self.state.lock().lent.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(terminated(make()?.as_ref())),
+        }))
+    }
+
+    /// `text` must be the request's own, so that its address names it.
+    fn lend_verbatim(&self, text: &str) -> Result<Str> {
+        self.lend(Lent::Verbatim(text.as_ptr().addr(), text.len()), || Ok(text))
+    }
+
+    fn lend_decoded(&self, value: Raw<'_>) -> Result<Str> {
+        self.lend(Lent::Decoded(value.text().as_ptr().addr()), || crate::json::string(value))
+    }
+}
+
+/// Runs an export on a call.
+fn guard_call(call: Option<&Call>, export: impl FnOnce(&Call) -> Result) -> Status {
+    guard(None, || {
+        let call = required(call, "call")?;
+        export(call).map_err(|error| call.remember(error, None))
+    })
+}
+
+/// Runs an export that reads something from a call.
+fn guard_read<T>(call: Option<&Call>, out: Option<&mut T>, read: impl FnOnce(&Call) -> Result<T>) -> Status {
+    guard_call(call, |call| {
+        let out = required(out, "the output")?;
+        *out = read(call)?;
+        Ok(())
+    })
+}
+
+/// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which you
+/// must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
+/// after a cancellation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn trunnion_call_retain(call: *mut Call) -> *mut Call {
+    // SAFETY: C has the call from `Binding::enter`, and holds a count or a borrow of it.
+    or_default(|| (!call.is_null()).then(|| unsafe { Arc::increment_strong_count(call) }));
+    call
+}
+
+/// Undoes one trunnion_call_retain. Completing a call does not free it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn trunnion_call_free(call: *mut Call) {
+    // SAFETY: C gives up a count that `trunnion_call_retain` made.
+    or_default(|| (!call.is_null()).then(|| unsafe { Arc::decrement_strong_count(call) }));
+}

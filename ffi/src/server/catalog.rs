@@ -1,0 +1,201 @@
+//! Adding and removing definitions.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use trunnion::host::{self, Host, Kind, SetupError};
+
+use super::Server;
+use crate::boundary::status::Status;
+use crate::boundary::{Error, Result, Str, guard, required};
+use crate::call::{Binding, Handler};
+use crate::codes::{self, KindCode};
+use crate::user_data::{Finalizer, UserData};
+
+type Register = fn(&Host, Kind, &str, host::Handler) -> std::result::Result<(), SetupError>;
+
+fn register(
+    how: Register,
+    server: Option<&Server>,
+    kind: Kind,
+    definition: Str,
+    handler: Handler,
+    data: UserData,
+) -> Result {
+    let (server, definition) = (required(server, "server")?, definition.text("definition")?);
+    let handler = required(handler, "handler")?;
+    let binding = Arc::new(Binding { handler, data: data.entrust(&server.executor) });
+    let shared = binding.clone();
+    let start = Box::new(move |call| shared.data.executor.start_call(shared.clone(), call));
+    how(&server.host, kind, definition, start).map_err(|fault| {
+        if let Some(refused) = Arc::into_inner(binding) {
+            refused.data.finalize_now();
+        }
+        fault.into()
+    })
+}
+
+fn remove(server: Option<&Server>, kind: Kind, key: Str) -> Result {
+    let key = key.text("the name")?;
+    let removed = required(server, "server")?.host.remove(kind, key)?;
+    removed.then_some(()).ok_or_else(|| Error::not_found(format!("there is no {} {key:?}", kind.name())))
+}
+
+/// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have `timeout`
+/// (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema` before
+/// `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to `finalizer`.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_add_tool(
+    server: Option<&Server>,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        register(Host::add, server, Kind::Tool, definition, handler, UserData::new(data, finalizer))
+    })
+}
+
+/// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does. Options:
+/// `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema` that gives
+/// its variables their types. The variables are the call's arguments.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_add_resource(
+    server: Option<&Server>,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        register(Host::add, server, Kind::Resource, definition, handler, UserData::new(data, finalizer))
+    })
+}
+
+/// Adds a prompt, as trunnion_server_add_tool does. Options: `timeout`, and an `inputSchema` that gives the
+/// arguments their types and from which `arguments` is derived.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_add_prompt(
+    server: Option<&Server>,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        register(Host::add, server, Kind::Prompt, definition, handler, UserData::new(data, finalizer))
+    })
+}
+
+/// Adds a completion, as trunnion_server_add_tool does. `definition` has `prompt` or `uriTemplate`, and
+/// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments are
+/// {ref, argument: {name, value}, context: {arguments}}.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_add_completion(
+    server: Option<&Server>,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        register(Host::add, server, Kind::Completion, definition, handler, UserData::new(data, finalizer))
+    })
+}
+
+/// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may have
+/// `timeout` and `inputSchema`. The request's parameters are the call's arguments.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_add_method(
+    server: Option<&Server>,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        register(Host::add, server, Kind::Method, definition, handler, UserData::new(data, finalizer))
+    })
+}
+
+/// Adds a definition of any kind in place of the one with the same name or URI, if there is one.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_replace(
+    server: Option<&Server>,
+    kind: KindCode,
+    definition: Str,
+    handler: Handler,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        let data = UserData::new(data, finalizer);
+        register(Host::replace, server, codes::kind(kind)?, definition, handler, data)
+    })
+}
+
+/// Removes a tool, and tells the clients; TRUNNION_NOT_FOUND if there is none. Calls that have begun go on,
+/// and the finalizer is queued when the last of them has been let go of.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_remove_tool(
+    server: Option<&Server>,
+    name: Str,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || remove(server, Kind::Tool, name))
+}
+
+/// Removes a resource, or a template and its completions, as trunnion_server_remove_tool does.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_remove_resource(
+    server: Option<&Server>,
+    uri: Str,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || remove(server, Kind::Resource, uri))
+}
+
+/// Removes a prompt and its completions, as trunnion_server_remove_tool does.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_remove_prompt(
+    server: Option<&Server>,
+    name: Str,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || remove(server, Kind::Prompt, name))
+}
+
+/// Removes a method, as trunnion_server_remove_tool does.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_remove_method(
+    server: Option<&Server>,
+    name: Str,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || remove(server, Kind::Method, name))
+}
+
+/// Tells clients to list tools, resources or prompts again. Adding and removing do so by themselves.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_notify_list_changed(server: Option<&Server>, kind: KindCode) -> Status {
+    guard(None, || {
+        required(server, "server")?.host.notify_list_changed(codes::kind(kind)?);
+        Ok(())
+    })
+}
+
+/// Tells the clients that subscribed to `uri` that it changed.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_notify_resource_updated(server: Option<&Server>, uri: Str) -> Status {
+    guard(None, || {
+        required(server, "server")?.host.notify_resource_updated(uri.text("uri")?);
+        Ok(())
+    })
+}

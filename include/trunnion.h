@@ -1,0 +1,567 @@
+// Trunnion: an MCP server engine. SPDX-License-Identifier: Apache-2.0
+// Generated from ffi/src by `cargo run --manifest-path ffi/header/Cargo.toml --target-dir target`.
+//
+// These rules hold wherever a function says nothing else.
+//
+// Failure    A function that can fail returns a trunnion_status, which is 0 on success. A last parameter
+//            `error` may be NULL; otherwise a failure stores an error there, which you free. On failure an
+//            output that you would own is set to NULL, and any other output is left as it was.
+// NULL       A NULL handle, handler or output gives TRUNNION_INVALID_ARGUMENT, or, from a function with no
+//            status, zero, false or an empty string. Freeing NULL does nothing.
+// Text       Text is UTF-8, and is copied before the function returns. An empty string leaves out an
+//            optional parameter. Strings from the library also end in a NUL that `len` does not count.
+// Ownership  You free each server, client, error and trunnion_string, and each call that you retained, once,
+//            with its own function. A trunnion_str is only ever lent.
+// Threads    Any function may be called from any thread, and from callbacks, but not from a signal handler.
+//            Nothing may be freed while another thread uses it.
+// Callbacks  Handlers, cancellation callbacks and finalizers never run on the engine's I/O threads. They run
+//            one at a time inside trunnion_server_run_*, _dispatch, _free and the test client's waits. With
+//            the option `workers`, handlers run on that many threads instead, and the other callbacks on
+//            one more. A callback must return: it may not longjmp or throw.
+
+#ifndef TRUNNION_H
+#define TRUNNION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A string literal as a trunnion_str.
+#ifdef __cplusplus
+#define TRUNNION_STR(literal) (trunnion_str{"" literal, sizeof(literal) - 1})
+#else
+#define TRUNNION_STR(literal) ((trunnion_str){"" literal, sizeof(literal) - 1})
+#endif
+
+// The number of this header's ABI. Later ones only add to it.
+#define TRUNNION_ABI_VERSION 1
+
+// One request in a handler's hands. Every string that it lends lives as long as it does.
+typedef struct trunnion_call trunnion_call;
+
+// A client in the same process, for tests. Its messages take the same path as a transport's.
+typedef struct trunnion_client trunnion_client;
+
+// Why a function failed, in words.
+typedef struct trunnion_error trunnion_error;
+
+// Text that the library made and you own.
+typedef struct trunnion_string trunnion_string;
+
+// An MCP server.
+typedef struct trunnion_server trunnion_server;
+
+// A view of `len` bytes of text, which may hold NULs. `ptr` may be NULL if `len` is 0.
+typedef struct {
+  const char *ptr;
+  size_t len;
+} trunnion_str;
+
+// TRUNNION_OK, or why a function failed. Later versions may add codes.
+typedef int32_t trunnion_status;
+
+// The severity of a log message: one of TRUNNION_LEVEL_*.
+typedef int32_t trunnion_level;
+
+// Why a call was cancelled: one of TRUNNION_CANCEL_*. Later versions may add reasons.
+typedef int32_t trunnion_cancel_reason;
+
+// Learns that a call was cancelled.
+typedef void (*trunnion_cancel_callback)(trunnion_cancel_reason reason, void *data);
+
+// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before the
+// function that took it returns, if that fails, or else after the callback's last use. If that is after the
+// server was freed, it runs inside the function that let go of the last call. It must not use the server.
+typedef void (*trunnion_finalizer)(void *data);
+
+// Handles one call, which it borrows until it returns. It completes the call, or retains it to do so later,
+// and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
+//
+// Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
+// generic error. There are two exceptions. After a cancellation the status is ignored, and TRUNNION_OUT_OF_RANGE
+// from trunnion_call_arg_* tells the client which argument could not be used.
+typedef trunnion_status (*trunnion_handler)(trunnion_call *call, void *data);
+
+// A kind of definition: one of TRUNNION_KIND_*.
+typedef int32_t trunnion_kind;
+
+// Success.
+#define TRUNNION_OK 0
+
+// A failure with no code of its own. A handler returns it to fail as a bug.
+#define TRUNNION_FAILED 1
+
+// A NULL pointer, text that is not UTF-8, malformed JSON, or an unknown constant.
+#define TRUNNION_INVALID_ARGUMENT 2
+
+// A bad option, in code or in the TRUNNION_CONFIG file.
+#define TRUNNION_INVALID_CONFIG 3
+
+// A bad definition, a name that is taken, or a change to a fixed catalog.
+#define TRUNNION_INVALID_DEFINITION 4
+
+// The result was malformed, too large or against the output schema. The call was answered as a bug.
+#define TRUNNION_INVALID_RESULT 5
+
+// The operating system refused, as when a port is in use.
+#define TRUNNION_IO 6
+
+// There is no such value, definition, call or request.
+#define TRUNNION_NOT_FOUND 7
+
+// The JSON value has another type.
+#define TRUNNION_WRONG_TYPE 8
+
+// The C type cannot hold the JSON value unchanged.
+#define TRUNNION_OUT_OF_RANGE 9
+
+// The call was completed or cancelled before. Nothing was sent.
+#define TRUNNION_LATE 10
+
+// The progress report or log message was dropped, which is no fault.
+#define TRUNNION_NOT_SENT 11
+
+// The server is serving already.
+#define TRUNNION_BUSY 12
+
+// The server is not serving.
+#define TRUNNION_STOPPED 13
+
+// The time ran out.
+#define TRUNNION_TIMEOUT 14
+
+// The test client's request was answered with a JSON-RPC error.
+#define TRUNNION_RPC_ERROR 15
+
+// A bug in Trunnion, caught before it reached your code.
+#define TRUNNION_PANIC 16
+
+#define TRUNNION_KIND_TOOL 0
+
+#define TRUNNION_KIND_RESOURCE 1
+
+#define TRUNNION_KIND_PROMPT 2
+
+#define TRUNNION_KIND_COMPLETION 3
+
+#define TRUNNION_KIND_METHOD 4
+
+#define TRUNNION_LEVEL_DEBUG 0
+
+#define TRUNNION_LEVEL_INFO 1
+
+#define TRUNNION_LEVEL_NOTICE 2
+
+#define TRUNNION_LEVEL_WARNING 3
+
+#define TRUNNION_LEVEL_ERROR 4
+
+#define TRUNNION_LEVEL_CRITICAL 5
+
+#define TRUNNION_LEVEL_ALERT 6
+
+#define TRUNNION_LEVEL_EMERGENCY 7
+
+// It was not.
+#define TRUNNION_CANCEL_NONE 0
+
+// The client cancelled the request, or went away.
+#define TRUNNION_CANCEL_CLIENT 1
+
+// By trunnion_server_cancel_call.
+#define TRUNNION_CANCEL_HOST 2
+
+// The call ran out of time.
+#define TRUNNION_CANCEL_TIMEOUT 3
+
+// The server is stopping.
+#define TRUNNION_CANCEL_SHUTDOWN 4
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The TRUNNION_ABI_VERSION of the library that is loaded, which must be at least the header's.
+uint32_t trunnion_abi_version(void);
+
+// An error's message, lent until the error is freed.
+trunnion_str trunnion_error_message(const trunnion_error *error);
+
+// The JSON-RPC code of a TRUNNION_RPC_ERROR, and otherwise 0.
+int64_t trunnion_error_code(const trunnion_error *error);
+
+// The `data` of a TRUNNION_RPC_ERROR as JSON text, or an empty string. It is lent until the error is freed.
+trunnion_str trunnion_error_data(const trunnion_error *error);
+
+// Frees an error.
+void trunnion_error_free(trunnion_error *error);
+
+// A status's name, such as "TRUNNION_LATE", or "unknown". It lives for ever.
+trunnion_str trunnion_status_name(trunnion_status status);
+
+// A view of a string that ends in a NUL. Nothing is copied.
+trunnion_str trunnion_str_from(const char *text);
+
+// A string's text, lent until the string is freed.
+trunnion_str trunnion_string_view(const trunnion_string *string);
+
+// Frees a string.
+void trunnion_string_free(trunnion_string *string);
+
+// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which you
+// must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
+// after a cancellation.
+trunnion_call *trunnion_call_retain(trunnion_call *call);
+
+// Undoes one trunnion_call_retain. Completing a call does not free it.
+void trunnion_call_free(trunnion_call *call);
+
+// Reads the string at a JSON Pointer into the call's arguments, such as "/text" or "/points/0/label".
+//
+// Like the other readers, it gives TRUNNION_NOT_FOUND for a value that is absent or null, so that `*out` can
+// hold a default; TRUNNION_WRONG_TYPE for one of another type; and TRUNNION_OUT_OF_RANGE for one that it could
+// only give changed, here a string with a lone surrogate.
+trunnion_status trunnion_call_arg_string(trunnion_call *call,
+                                         trunnion_str pointer,
+                                         trunnion_str *out);
+
+// Reads an integer, however it is spelt: 2, 2.0 or 2e0. Any other number is TRUNNION_OUT_OF_RANGE.
+trunnion_status trunnion_call_arg_int(trunnion_call *call, trunnion_str pointer, int64_t *out);
+
+// Reads a number as the nearest double. One beyond a double's range, or a plain integer that would become a
+// neighbouring one, is TRUNNION_OUT_OF_RANGE.
+trunnion_status trunnion_call_arg_double(trunnion_call *call, trunnion_str pointer, double *out);
+
+// Reads a boolean.
+trunnion_status trunnion_call_arg_bool(trunnion_call *call, trunnion_str pointer, bool *out);
+
+// Counts an array's items or an object's members.
+trunnion_status trunnion_call_arg_len(trunnion_call *call, trunnion_str pointer, size_t *out);
+
+// Reads any value, null included, as the JSON text that was sent. The empty pointer gives all the arguments.
+// Each reader searches the text from its start, so give a long array to a JSON library this way.
+trunnion_status trunnion_call_arg_json(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
+
+// The server's own number for the call, as trunnion_server_cancel_call takes it.
+uint64_t trunnion_call_id(trunnion_call *call);
+
+// The name, URI or URI template under which the handler was added.
+trunnion_str trunnion_call_name(trunnion_call *call);
+
+// The URI that is being read. It is empty for other calls.
+trunnion_str trunnion_call_uri(trunnion_call *call);
+
+// The client's id for the request, as JSON text.
+trunnion_str trunnion_call_request_id(trunnion_call *call);
+
+// Reads an HTTP header, whatever its case, with its lines joined by commas; or gives TRUNNION_NOT_FOUND.
+trunnion_status trunnion_call_header(trunnion_call *call, trunnion_str name, trunnion_str *out);
+
+// Reads the JSON text at a JSON Pointer into the request's `_meta`, or gives TRUNNION_NOT_FOUND.
+trunnion_status trunnion_call_meta(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
+
+// Reads the JSON text at a JSON Pointer into {protocolVersion, capabilities, clientInfo}, or gives
+// TRUNNION_NOT_FOUND. A client need not give `clientInfo`.
+trunnion_status trunnion_call_client(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
+
+// Reports progress, which also restarts a tool's timeout. A negative `total` is unknown, and `message` is
+// optional. TRUNNION_NOT_SENT if `progress` did not rise, the client sent no token or is far behind, or the
+// call has ended.
+trunnion_status trunnion_call_report_progress(trunnion_call *call,
+                                              double progress,
+                                              double total,
+                                              trunnion_str message);
+
+// Sends the client a log message. TRUNNION_NOT_SENT if it did not ask for this level or is far behind, or the
+// call has ended.
+trunnion_status trunnion_call_log(trunnion_call *call, trunnion_level level, trunnion_str text);
+
+// As trunnion_call_log, with any JSON value, and optionally the name of a logger.
+trunnion_status trunnion_call_log_json(trunnion_call *call,
+                                       trunnion_level level,
+                                       trunnion_str logger,
+                                       trunnion_str json);
+
+// Closes the HTTP connection of a 2025-11-25 client, which reconnects for the rest. Otherwise does nothing.
+void trunnion_call_close_stream(trunnion_call *call);
+
+// Whether the call was cancelled. If so, stop working and return from the handler, or free the call.
+bool trunnion_call_is_cancelled(trunnion_call *call);
+
+// Why the call was cancelled, or TRUNNION_CANCEL_NONE.
+trunnion_cancel_reason trunnion_call_cancel_reason(trunnion_call *call);
+
+// Queues `callback` once the call is cancelled, which it may be already. `finalizer` follows it, or follows
+// the call's end if that comes first. Both can run after the handler has returned, so `data` must not be on
+// its stack. Without `workers` they wait for a running handler, which should poll
+// trunnion_call_is_cancelled instead.
+trunnion_status trunnion_call_on_cancel(trunnion_call *call,
+                                        trunnion_cancel_callback callback,
+                                        void *data,
+                                        trunnion_finalizer finalizer);
+
+// Answers with text: a tool's text block, a resource's text, or a prompt's user message. It follows any
+// blocks that were added.
+//
+// Like every way to answer, it gives TRUNNION_LATE and sends nothing if the call was answered or cancelled
+// before. After TRUNNION_INVALID_ARGUMENT the call is still open; after any other status it is not.
+trunnion_status trunnion_call_complete_text(trunnion_call *call, trunnion_str text);
+
+// Answers with a JSON value: a tool's structured content, which also goes as text and is wrapped as
+// {"result": ...} if it is a number, boolean or array; a resource's JSON text; a prompt's messages; a
+// completion's array of strings, or {values, total, hasMore}; or a method's result object.
+trunnion_status trunnion_call_complete_json(trunnion_call *call, trunnion_str json);
+
+// Answers the read of a resource with binary data.
+trunnion_status trunnion_call_complete_bytes(trunnion_call *call, const void *data, size_t len);
+
+// Answers with the blocks that were added, or with an empty result if there are none.
+trunnion_status trunnion_call_complete_content(trunnion_call *call);
+
+// Answers with the protocol's whole result object, such as {"content": [...], "structuredContent": {...}}.
+trunnion_status trunnion_call_complete(trunnion_call *call, trunnion_str result);
+
+// Adds a text block to a tool's result, or a user message to a prompt's. Blocks are sent by
+// trunnion_call_complete_content or _text, under `limits.message_bytes`. An error discards them, and any
+// other result is TRUNNION_INVALID_RESULT.
+trunnion_status trunnion_call_add_text(trunnion_call *call, trunnion_str text);
+
+// Adds an image block, from the bytes of the image's file.
+trunnion_status trunnion_call_add_image(trunnion_call *call,
+                                        const void *data,
+                                        size_t len,
+                                        trunnion_str mime_type);
+
+// Adds an audio block, from the bytes of the sound's file.
+trunnion_status trunnion_call_add_audio(trunnion_call *call,
+                                        const void *data,
+                                        size_t len,
+                                        trunnion_str mime_type);
+
+// Adds any of the protocol's content blocks as JSON text, such as a resource or a link to one.
+trunnion_status trunnion_call_add_content(trunnion_call *call, trunnion_str block);
+
+// Answers with a failure that the model should see, and optionally JSON text as its structured content.
+// Outside a tool it is the error -32603 with this message.
+trunnion_status trunnion_call_tool_error(trunnion_call *call,
+                                         trunnion_str message,
+                                         trunnion_str structured);
+
+// Answers with a JSON-RPC error, and optionally JSON text as its data.
+trunnion_status trunnion_call_rpc_error(trunnion_call *call,
+                                        int64_t code,
+                                        trunnion_str message,
+                                        trunnion_str data);
+
+// Refuses the argument at a JSON Pointer, in the same form as the input schema would.
+trunnion_status trunnion_call_invalid_argument(trunnion_call *call,
+                                               trunnion_str pointer,
+                                               trunnion_str message);
+
+// Answers that the resource being read does not exist.
+trunnion_status trunnion_call_resource_not_found(trunnion_call *call);
+
+// Fails the call as a bug: `detail` goes to standard error, and the client gets a generic error.
+trunnion_status trunnion_call_fail(trunnion_call *call, trunnion_str detail);
+
+// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON object
+// with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
+trunnion_status trunnion_client_new(trunnion_server *server,
+                                    trunnion_str options,
+                                    trunnion_client **out,
+                                    trunnion_error **error);
+
+// Cancels the client's requests, and frees it. Not from the server's callbacks.
+void trunnion_client_free(trunnion_client *client);
+
+// The revision in use, lent until the client is freed.
+trunnion_str trunnion_client_protocol_version(trunnion_client *client);
+
+// The result of `server/discover` or `initialize` as JSON text, lent until the client is freed.
+trunnion_str trunnion_client_introduction(trunnion_client *client);
+
+// Sends a request, whose `params` are a JSON object or empty, and waits for its result as JSON text. You own
+// `*out`. A JSON-RPC error is TRUNNION_RPC_ERROR, but a tool's failure is a result with `isError`.
+// While it waits it dispatches for the server, unless another thread is doing that.
+trunnion_status trunnion_client_request(trunnion_client *client,
+                                        trunnion_str method,
+                                        trunnion_str params,
+                                        trunnion_string **out,
+                                        trunnion_error **error);
+
+// Sends a request without waiting, and gives its id. The answer is kept for trunnion_client_wait.
+trunnion_status trunnion_client_send(trunnion_client *client,
+                                     trunnion_str method,
+                                     trunnion_str params,
+                                     uint64_t *id,
+                                     trunnion_error **error);
+
+// Waits as trunnion_client_request does, for up to `timeout_ms`, or without limit if that is negative. After
+// TRUNNION_TIMEOUT you can wait again; an answer is given once, and then the id is TRUNNION_NOT_FOUND.
+trunnion_status trunnion_client_wait(trunnion_client *client,
+                                     uint64_t id,
+                                     int32_t timeout_ms,
+                                     trunnion_string **out,
+                                     trunnion_error **error);
+
+// Cancels a request. Unless it was answered before, its answer is now an error.
+void trunnion_client_cancel(trunnion_client *client, uint64_t id);
+
+// Takes the oldest notification that has arrived, as the JSON text of the whole message, or gives
+// TRUNNION_NOT_FOUND. You own `*out`. The client keeps the latest 65,536.
+trunnion_status trunnion_client_next_notification(trunnion_client *client, trunnion_string **out);
+
+// Writes `text` as a JSON string, with its quotes. You own `*out`.
+trunnion_status trunnion_json_quote(trunnion_str text, trunnion_string **out);
+
+// Reads the string at a JSON Pointer in `json`, failing as trunnion_call_arg_string does. You own `*out`.
+trunnion_status trunnion_json_string(trunnion_str json, trunnion_str pointer, trunnion_string **out);
+
+// Makes a server, which you own. `options` is a JSON object such as {"name":"demo"}, or empty; the file that
+// TRUNNION_CONFIG names overrides it. No thread starts until the server does, so you may fork before that.
+trunnion_status trunnion_server_new(trunnion_str options, trunnion_server **out, trunnion_error **error);
+
+// Stops the server, dispatches until it has drained, waits for its workers, runs the finalizers and frees it.
+// Its test clients and retained calls stay valid, and keep what they need alive. Not from its own callbacks.
+void trunnion_server_free(trunnion_server *server);
+
+// Lists the calls that are queued or running, oldest first, as a JSON array of
+// {id, kind, name, requestId, protocolVersion, state, elapsed}. You own `*out`.
+trunnion_status trunnion_server_calls(trunnion_server *server, trunnion_string **out);
+
+// Cancels the call with this id, whose client gets an error. TRUNNION_NOT_FOUND if there is none that can
+// be cancelled.
+trunnion_status trunnion_server_cancel_call(trunnion_server *server, uint64_t id);
+
+// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have `timeout`
+// (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema` before
+// `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to `finalizer`.
+trunnion_status trunnion_server_add_tool(trunnion_server *server,
+                                         trunnion_str definition,
+                                         trunnion_handler handler,
+                                         void *data,
+                                         trunnion_finalizer finalizer,
+                                         trunnion_error **error);
+
+// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does. Options:
+// `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema` that gives
+// its variables their types. The variables are the call's arguments.
+trunnion_status trunnion_server_add_resource(trunnion_server *server,
+                                             trunnion_str definition,
+                                             trunnion_handler handler,
+                                             void *data,
+                                             trunnion_finalizer finalizer,
+                                             trunnion_error **error);
+
+// Adds a prompt, as trunnion_server_add_tool does. Options: `timeout`, and an `inputSchema` that gives the
+// arguments their types and from which `arguments` is derived.
+trunnion_status trunnion_server_add_prompt(trunnion_server *server,
+                                           trunnion_str definition,
+                                           trunnion_handler handler,
+                                           void *data,
+                                           trunnion_finalizer finalizer,
+                                           trunnion_error **error);
+
+// Adds a completion, as trunnion_server_add_tool does. `definition` has `prompt` or `uriTemplate`, and
+// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments are
+// {ref, argument: {name, value}, context: {arguments}}.
+trunnion_status trunnion_server_add_completion(trunnion_server *server,
+                                               trunnion_str definition,
+                                               trunnion_handler handler,
+                                               void *data,
+                                               trunnion_finalizer finalizer,
+                                               trunnion_error **error);
+
+// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may have
+// `timeout` and `inputSchema`. The request's parameters are the call's arguments.
+trunnion_status trunnion_server_add_method(trunnion_server *server,
+                                           trunnion_str definition,
+                                           trunnion_handler handler,
+                                           void *data,
+                                           trunnion_finalizer finalizer,
+                                           trunnion_error **error);
+
+// Adds a definition of any kind in place of the one with the same name or URI, if there is one.
+trunnion_status trunnion_server_replace(trunnion_server *server,
+                                        trunnion_kind kind,
+                                        trunnion_str definition,
+                                        trunnion_handler handler,
+                                        void *data,
+                                        trunnion_finalizer finalizer,
+                                        trunnion_error **error);
+
+// Removes a tool, and tells the clients; TRUNNION_NOT_FOUND if there is none. Calls that have begun go on,
+// and the finalizer is queued when the last of them has been let go of.
+trunnion_status trunnion_server_remove_tool(trunnion_server *server,
+                                            trunnion_str name,
+                                            trunnion_error **error);
+
+// Removes a resource, or a template and its completions, as trunnion_server_remove_tool does.
+trunnion_status trunnion_server_remove_resource(trunnion_server *server,
+                                                trunnion_str uri,
+                                                trunnion_error **error);
+
+// Removes a prompt and its completions, as trunnion_server_remove_tool does.
+trunnion_status trunnion_server_remove_prompt(trunnion_server *server,
+                                              trunnion_str name,
+                                              trunnion_error **error);
+
+// Removes a method, as trunnion_server_remove_tool does.
+trunnion_status trunnion_server_remove_method(trunnion_server *server,
+                                              trunnion_str name,
+                                              trunnion_error **error);
+
+// Tells clients to list tools, resources or prompts again. Adding and removing do so by themselves.
+trunnion_status trunnion_server_notify_list_changed(trunnion_server *server, trunnion_kind kind);
+
+// Tells the clients that subscribed to `uri` that it changed.
+trunnion_status trunnion_server_notify_resource_updated(trunnion_server *server, trunnion_str uri);
+
+// Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on this
+// thread until the input ends or the server is stopped. From then on descriptor 0 is the null device and
+// descriptor 1 is standard error, so a stray printf is harmless. A process can serve stdio once.
+//
+// SIGINT or SIGTERM stops the server, and a second one ends the process at once with 128 plus its number.
+// Their dispositions are put back before this returns. SIGPIPE is treated as by trunnion_server_start.
+//
+// A server must not outlive its client. So two seconds after the client has gone and calls have drained, a
+// process that is still there ends by _exit(0); so does one whose handler is still running that long after a
+// signal's drain. A program that must go on uses trunnion_server_start.
+trunnion_status trunnion_server_run_stdio(trunnion_server *server, trunnion_error **error);
+
+// Serves HTTP at `address` ("127.0.0.1:8000"), or at `http.listen` if that option is set, and dispatches on
+// this thread until the server is stopped. Signals are treated as by trunnion_server_run_stdio.
+trunnion_status trunnion_server_run_http(trunnion_server *server,
+                                         trunnion_str address,
+                                         trunnion_error **error);
+
+// Starts to serve HTTP at `address`, or stdio if that is empty, and returns. Unless `workers` is set, call
+// trunnion_server_dispatch from your own loop. A server that has stopped can be started again.
+//
+// SIGINT and SIGTERM are left alone. If SIGPIPE would end the process, it is caught and does nothing for as
+// long as the server serves.
+trunnion_status trunnion_server_start(trunnion_server *server,
+                                      trunnion_str address,
+                                      trunnion_error **error);
+
+// The port on which the server is serving HTTP, or 0. It tells what the system chose for port 0.
+uint16_t trunnion_server_port(trunnion_server *server);
+
+// Begins an orderly stop, and returns at once: new work is refused, and calls get `limits.drain` to finish.
+// Keep dispatching until TRUNNION_STOPPED. It does nothing to a server that is not serving.
+void trunnion_server_stop(trunnion_server *server);
+
+// Runs the callbacks that are ready on this thread, 256 at most. If none is, it waits up to `timeout_ms` for
+// one, or without limit if that is negative. Gives TRUNNION_OK while the server serves; otherwise it does
+// not wait, and gives TRUNNION_STOPPED.
+trunnion_status trunnion_server_dispatch(trunnion_server *server, int32_t timeout_ms);
+
+// Gives a descriptor that is readable when trunnion_server_dispatch may have something to run, or has the
+// server's end to report. Only poll it: the server reads it, and closes it when freed.
+trunnion_status trunnion_server_fd(trunnion_server *server, int *out, trunnion_error **error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* TRUNNION_H */
