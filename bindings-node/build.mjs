@@ -1,4 +1,5 @@
-// Builds the addon and compiles the TypeScript. CARGO_PROFILE names the cargo profile; the default is `release`.
+// Builds the addon and compiles the TypeScript. CARGO_PROFILE names the cargo profile; the default is
+// `release`.
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
@@ -18,7 +19,10 @@ function buildAddon() {
     maxBuffer: Infinity,
     stdio: ["ignore", "pipe", "inherit"],
   });
-  const artifacts = messages.trim().split("\n").map((line) => JSON.parse(line));
+  const artifacts = messages
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
   const [library] = artifacts.find(({ target }) => target?.name === "trunnion_node").filenames;
   const addon = join(here, `trunnion.${process.platform}-${process.arch}.node`);
   // Writing over a library that a running server has mapped would crash that server.
@@ -32,10 +36,14 @@ function compileTypeScript() {
   const sources = ["tsconfig.json", "lib", ...readdirSync(join(here, "lib")).map((name) => `lib/${name}`)];
   if (sources.every((source) => changedAt(source) < changedAt("dist/index.js"))) return;
   // An install from git has TypeScript at the root, and a checkout has it among the test tools.
-  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc", { paths: [root, join(root, "tests")] });
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc", {
+    paths: [root, join(root, "tests")],
+  });
   rmSync(join(here, "dist"), { recursive: true, force: true });
   // Checking the types is the linter's job. It needs Node's declarations, which an install does not have.
-  execFileSync(process.execPath, [tsc, "--project", here, "--noCheck", "--types", "null"], { stdio: ["ignore", 2, 2] });
+  execFileSync(process.execPath, [tsc, "--project", here, "--noCheck", "--types", "null"], {
+    stdio: ["ignore", 2, 2],
+  });
 }
 
 buildAddon();

@@ -79,7 +79,9 @@ export class Call extends AsyncResource {
     try {
       const verdict = this.handler.validateInput?.(args) ?? { value: args };
       if (!isThenable(verdict)) return this.#invoke(verdict, uri);
-      this.#await(verdict, (late) => (this.cancelKind ? this.#finish(Ending.Nothing) : this.#invoke(late, uri)));
+      this.#await(verdict, (late) =>
+        this.cancelKind ? this.#finish(Ending.Nothing) : this.#invoke(late, uri),
+      );
     } catch (error) {
       this.#fail(error);
     }
@@ -117,13 +119,16 @@ export class Call extends AsyncResource {
     const whole = this.#isWhole(value) ? value : undefined;
     if (whole?.isError) return this.#succeed(value);
     const data = whole ? whole.structuredContent : value;
-    this.#await(Promise.resolve(validateOutput(data instanceof Structured ? data.value : data)), (verdict) => {
-      if (verdict.issues) {
-        const problems = describe(verdict.issues).join("; ");
-        return this.#finish(Ending.Bug, `its result does not fit its output schema: ${problems}`);
-      }
-      this.#succeed(whole ? { ...whole, structuredContent: verdict.value } : new Structured(verdict.value));
-    });
+    this.#await(
+      Promise.resolve(validateOutput(data instanceof Structured ? data.value : data)),
+      (verdict) => {
+        if (verdict.issues) {
+          const problems = describe(verdict.issues).join("; ");
+          return this.#finish(Ending.Bug, `its result does not fit its output schema: ${problems}`);
+        }
+        this.#succeed(whole ? { ...whole, structuredContent: verdict.value } : new Structured(verdict.value));
+      },
+    );
   }
 
   #succeed(result: unknown): void {
@@ -191,7 +196,9 @@ function isAbort(error: unknown): boolean {
 }
 
 function describe(issues: readonly Issue[]): string[] {
-  return issues.slice(0, MAX_ISSUES).map((issue) => [pointerOf(issue), issue.message].filter(Boolean).join(": "));
+  return issues
+    .slice(0, MAX_ISSUES)
+    .map((issue) => [pointerOf(issue), issue.message].filter(Boolean).join(": "));
 }
 
 function optionalJson(value: unknown): string | undefined {

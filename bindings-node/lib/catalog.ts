@@ -19,7 +19,10 @@ export interface Definition extends Entry {
   completions?: Entry[];
 }
 
-/** A definition's handle. Each change is announced to clients, and calls that are under way go on as they began. */
+/**
+ * A definition's handle. Each change is announced to clients, and calls that are under way go on as they
+ * began.
+ */
 export interface Registered<Updates> {
   /** Whether clients can see it. */
   readonly enabled: boolean;

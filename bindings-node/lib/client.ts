@@ -82,7 +82,9 @@ export class Client {
   ): Promise<Result> {
     signal?.throwIfAborted();
     const progressToken = `progress-${++this.#lastToken}`;
-    const sent = stringify(onprogress ? { ...params, _meta: { ...(params._meta as object), progressToken } } : params);
+    const sent = stringify(
+      onprogress ? { ...params, _meta: { ...(params._meta as object), progressToken } } : params,
+    );
     let id = 0;
     const cancel = (): void => this.#dispatcher.engine.cancelRequest(this.#endpoint.id, id);
     if (onprogress) this.#progressListeners.set(progressToken, onprogress);

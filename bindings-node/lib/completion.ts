@@ -30,7 +30,10 @@ export function completable<S extends StandardSchema>(schema: S, complete: Compl
 /** The callbacks that `completable` gave to the fields of a zod object or of a plain record. */
 export function completersOf(schema: Schema | undefined): Completers {
   const fields = schema && "~standard" in schema ? (schema as { shape?: unknown }).shape : schema;
-  const found = Object.entries(isObject(fields) ? fields : {}).map(([name, field]) => [name, completerOf(field)]);
+  const found = Object.entries(isObject(fields) ? fields : {}).map(([name, field]) => [
+    name,
+    completerOf(field),
+  ]);
   return Object.fromEntries(found.filter(([, complete]) => complete));
 }
 

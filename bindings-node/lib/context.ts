@@ -2,7 +2,14 @@
 
 import type { Call } from "./call.js";
 import { parse, stringify } from "./json.js";
-import type { Implementation, JsonObject, LoggingLevel, Notification, Progress, RequestId } from "./protocol.js";
+import type {
+  Implementation,
+  JsonObject,
+  LoggingLevel,
+  Notification,
+  Progress,
+  RequestId,
+} from "./protocol.js";
 
 interface Details {
   requestId: RequestId;
@@ -76,7 +83,9 @@ export class ServerContext {
     return this.#details.clientCapabilities;
   }
 
-  /** Reports progress, which must rise, and restarts a tool's timeout. Tells whether the client was sent it. */
+  /**
+   * Reports progress, which must rise, and restarts a tool's timeout. Tells whether the client was sent it.
+   */
   reportProgress(progress: number, total?: number, message?: string): boolean {
     return this.#call.engine.reportProgress(this.#call.id, progress, total, message);
   }
@@ -103,7 +112,9 @@ export class ServerContext {
     return this.log("error", data);
   }
 
-  /** Closes the HTTP connection of a 2025-11-25 client, which reconnects for the rest. Otherwise does nothing. */
+  /**
+   * Closes the HTTP connection of a 2025-11-25 client, which reconnects for the rest. Otherwise does nothing.
+   */
   closeSseStream(): void {
     this.#call.engine.closeStream(this.#call.id);
   }
@@ -128,7 +139,9 @@ export class ServerContext {
     return {
       get req() {
         // `Headers` holds a value's bytes, one to a character.
-        return { headers: new Headers(headers.map(([name, text]) => [name, Buffer.from(text).toString("latin1")])) };
+        return {
+          headers: new Headers(headers.map(([name, text]) => [name, Buffer.from(text).toString("latin1")])),
+        };
       },
       closeSSE: () => this.closeSseStream(),
     };

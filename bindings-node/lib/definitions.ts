@@ -27,7 +27,10 @@ interface Common extends mcp.Presentation, mcp.WithMeta {
   timeout?: number;
 }
 
-export interface ToolConfig<Input extends Optional = Optional, Output extends Optional = Optional> extends Common {
+export interface ToolConfig<
+  Input extends Optional = Optional,
+  Output extends Optional = Optional,
+> extends Common {
   inputSchema?: Input;
   outputSchema?: Output;
   annotations?: mcp.ToolAnnotations;
@@ -39,11 +42,10 @@ export interface ToolConfig<Input extends Optional = Optional, Output extends Op
 
 type ToolResult<Data> = unknown extends Data
   ? unknown
-  :
-      | Data
-      | Structured<Data>
-      | (Partial<mcp.CallToolResult> & { structuredContent: Data })
-      | (mcp.CallToolResult & { isError: true });
+  : | Data
+    | Structured<Data>
+    | (Partial<mcp.CallToolResult> & { structuredContent: Data })
+    | (mcp.CallToolResult & { isError: true });
 
 export type ToolCallback<Input extends Optional = undefined, Output extends Optional = undefined> = Callback<
   Input,
@@ -59,7 +61,10 @@ export interface ResourceMetadata extends Common {
   cache?: { ttl?: number; public?: boolean };
 }
 
-export interface ResourceTemplateMetadata<S extends Optional = Optional> extends Omit<ResourceMetadata, "size"> {
+export interface ResourceTemplateMetadata<S extends Optional = Optional> extends Omit<
+  ResourceMetadata,
+  "size"
+> {
   /** The variables' types. The strings in the URI are converted to them. */
   argsSchema?: S;
   /** Lets through values that climb out of a path, such as `..`. */
@@ -84,7 +89,10 @@ export interface PromptConfig<S extends Optional = Optional> extends Common {
 }
 
 type Message = string | mcp.ContentBlock | { role: mcp.Role; content: string | mcp.ContentBlock };
-export type PromptCallback<S extends Optional = undefined> = Callback<S, Message | Message[] | mcp.GetPromptResult>;
+export type PromptCallback<S extends Optional = undefined> = Callback<
+  S,
+  Message | Message[] | mcp.GetPromptResult
+>;
 export type RegisteredPrompt = Registered<Updates<PromptConfig>>;
 
 export interface MethodConfig<S extends Optional = Optional> {
@@ -113,19 +121,20 @@ export class ResourceTemplate {
 }
 
 type Spec<Config> = Config & { name: string; callback: AnyCallback };
-export type ToolSpec = Spec<ToolConfig & { paramsSchema?: Schema }>;
+export type ToolSpec = Spec<ToolConfig>;
 export type ResourceSpec = Spec<ResourceMetadata & { uri: string }>;
 export type TemplateSpec = Spec<ResourceTemplateMetadata & { template: ResourceTemplate }>;
 export type PromptSpec = Spec<PromptConfig>;
 export type MethodSpec = Spec<MethodConfig>;
 
-const isToolResult = (value: mcp.JsonObject): boolean => Array.isArray(value.content) || "structuredContent" in value;
+const isToolResult = (value: mcp.JsonObject): boolean =>
+  Array.isArray(value.content) || "structuredContent" in value;
 const isReadResult = (value: mcp.JsonObject): boolean => Array.isArray(value.contents);
 const isPromptResult = (value: mcp.JsonObject): boolean => Array.isArray(value.messages);
 
-export function defineTool({ callback, paramsSchema, ...config }: ToolSpec): Definition {
+export function defineTool({ callback, ...config }: ToolSpec): Definition {
   const label = `tool "${config.name}"`;
-  const input = readSchema(paramsSchema ?? config.inputSchema, "input", `${label}: inputSchema`);
+  const input = readSchema(config.inputSchema, "input", `${label}: inputSchema`);
   const output = readSchema(config.outputSchema, "output", `${label}: outputSchema`);
   const handler: Handler = {
     method: "tools/call",
@@ -167,7 +176,10 @@ export function defineTemplate({ callback, template, argsSchema, ...config }: Te
     validateInput: input.validate,
   };
   const fields = { ...config, uriTemplate, inputSchema: input.json };
-  const completions = defineCompletions({ uriTemplate }, { ...completersOf(argsSchema), ...template.complete });
+  const completions = defineCompletions(
+    { uriTemplate },
+    { ...completersOf(argsSchema), ...template.complete },
+  );
   return { kind: "resource", key: uriTemplate, fields, handler, completions };
 }
 
@@ -180,14 +192,27 @@ export function definePrompt({ callback, argsSchema, complete, ...config }: Prom
     isWholeResult: isPromptResult,
     validateInput: input.validate,
   };
-  const completions = defineCompletions({ prompt: config.name }, { ...completersOf(argsSchema), ...complete });
-  return { kind: "prompt", key: config.name, fields: { ...config, inputSchema: input.json }, handler, completions };
+  const completions = defineCompletions(
+    { prompt: config.name },
+    { ...completersOf(argsSchema), ...complete },
+  );
+  return {
+    kind: "prompt",
+    key: config.name,
+    fields: { ...config, inputSchema: input.json },
+    handler,
+    completions,
+  };
 }
 
 export function defineMethod({ callback, ...config }: MethodSpec): Definition {
   const label = `method "${config.name}"`;
   const input = readSchema(config.inputSchema, "input", `${label}: inputSchema`);
-  const handler: Handler = { method: config.name, ...calling(callback, label, 1), validateInput: input.validate };
+  const handler: Handler = {
+    method: config.name,
+    ...calling(callback, label, 1),
+    validateInput: input.validate,
+  };
   return { kind: "method", key: config.name, fields: { ...config, inputSchema: input.json }, handler };
 }
 

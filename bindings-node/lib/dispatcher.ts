@@ -54,7 +54,9 @@ export class Dispatcher {
     this.#handlers.set(id, handler);
   }
 
-  /** Opens a transport, which keeps the loop alive. Handlers run in the caller's async context from now on. */
+  /**
+   * Opens a transport, which keeps the loop alive. Handlers run in the caller's async context from now on.
+   */
   serve(start: (endpoint: number) => void): Endpoint {
     const endpoint = this.#open(start);
     this.#scope = new AsyncResource("TrunnionServer");
@@ -63,7 +65,9 @@ export class Dispatcher {
     return endpoint;
   }
 
-  /** Opens a client, which does not keep the loop alive. Its async context serves unless another is in use. */
+  /**
+   * Opens a client, which does not keep the loop alive. Its async context serves unless another is in use.
+   */
   connect(start: (endpoint: number) => void, onNotification: (message: string) => void): Endpoint {
     const endpoint = this.#open(start, onNotification);
     if (this.#holds === 0) this.#scope = new AsyncResource("TrunnionServer");

@@ -1,4 +1,7 @@
-/** A failure that the model should see. The client gets the message, and the structured content if there is any. */
+/**
+ * A failure that the model should see. The client gets the message, and the structured content if there is
+ * any.
+ */
 export class ToolError extends Error {
   override name = "ToolError";
   readonly structuredContent: unknown;
@@ -32,7 +35,9 @@ export class ProtocolError extends Error {
   }
 }
 
-/** The resource that is being read does not exist. The client gets the error that its revision has for that. */
+/**
+ * The resource that is being read does not exist. The client gets the error that its revision has for that.
+ */
 export class ResourceNotFoundError extends ProtocolError {
   override name = "ResourceNotFoundError";
 

@@ -24,7 +24,13 @@ export type {
   ToolCallback,
   ToolConfig,
 } from "./definitions.js";
-export { CancelledError, ProtocolError, ProtocolErrorCode, ResourceNotFoundError, ToolError } from "./errors.js";
+export {
+  CancelledError,
+  ProtocolError,
+  ProtocolErrorCode,
+  ResourceNotFoundError,
+  ToolError,
+} from "./errors.js";
 export type { McpServerOptions } from "./options.js";
 export type {
   CallToolResult,

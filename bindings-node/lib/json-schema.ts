@@ -8,7 +8,9 @@ const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
 /** Keywords whose values map the user's names to schemas. */
 const MAP_KEYWORDS = new Set(["$defs", "dependentSchemas", "patternProperties", "properties"]);
 
-/** Puts named types in the place of their references, which many clients do not follow. Recursion keeps them. */
+/**
+ * Puts named types in the place of their references, which many clients do not follow. Recursion keeps them.
+ */
 export function inlineDefinitions({ $defs, ...root }: JsonObject): JsonObject {
   if (!isObject($defs)) return root;
   const names = new Map(Object.keys($defs).map((name) => [`#/$defs/${pointerStep(name)}`, name]));
@@ -18,7 +20,8 @@ export function inlineDefinitions({ $defs, ...root }: JsonObject): JsonObject {
       const { $ref, ...siblings } = node;
       const name = names.get($ref as string);
       if (name === undefined) return node;
-      if (!within.includes(name)) return { ...expand($defs[name] as JsonObject, [...within, name]), ...siblings };
+      if (!within.includes(name))
+        return { ...expand($defs[name] as JsonObject, [...within, name]), ...siblings };
       recursive.add(name);
       return node;
     });

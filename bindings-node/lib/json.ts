@@ -17,7 +17,8 @@ export function stringify(value: unknown): string {
     hasMarks = true;
     return integerMark() + integer;
   };
-  const text: string | undefined = JSON.stringify(value, (key, item: unknown) => {
+  const text: string | undefined = JSON.stringify(value, function (key, item: unknown) {
+    if (item === null && this[key] instanceof Date) throw unwritable("an invalid Date", key);
     if (typeof item === "bigint") return marked(item);
     if (typeof item === "number") {
       if (!Number.isFinite(item)) throw unwritable(String(item), key);

@@ -66,7 +66,9 @@ function load(): Addon {
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- only `require` loads an addon
     return require(`../trunnion.${platform}.node`);
   } catch (cause) {
-    throw new Error(`cannot load trunnion's addon for ${platform}; installing from git builds one`, { cause });
+    throw new Error(`cannot load trunnion's addon for ${platform}; installing from git builds one`, {
+      cause,
+    });
   }
 }
 

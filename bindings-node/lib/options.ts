@@ -2,7 +2,10 @@
 
 import { isObject, stringify } from "./json.js";
 
-/** Durations are seconds and sizes are bytes. The file that `TRUNNION_CONFIG` names overrides these key by key. */
+/**
+ * Durations are seconds and sizes are bytes. The file that `TRUNNION_CONFIG` names overrides these key by
+ * key.
+ */
 export interface McpServerOptions {
   /** Advice for the model. */
   instructions?: string;
@@ -45,14 +48,17 @@ export interface McpServerOptions {
 const OPTION_NAMES = /^unknown option .*|^[\w.]+|\blimits\.\w+/g;
 
 export function engineOptions(options: object): string {
-  return stringify(snakeKeys(options, ""));
+  // Written first as it is, so that a value that JSON refuses is named by the program's key.
+  return JSON.stringify(snakeKeys(JSON.parse(stringify(options)), ""));
 }
 
 /** The engine's complaint about an option or a definition, with options named as the program names them. */
 export function inCamelCase(error: unknown): Error {
   const { message } = error as Error;
   // The operator's file is the same for every language, so it has the engine's names.
-  return new Error(message.includes("(TRUNNION_CONFIG)") ? message : message.replace(OPTION_NAMES, camelCase));
+  return new Error(
+    message.includes("(TRUNNION_CONFIG)") ? message : message.replace(OPTION_NAMES, camelCase),
+  );
 }
 
 function snakeKeys(options: object, section: string): object {

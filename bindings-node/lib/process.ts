@@ -6,7 +6,9 @@ const STOP_SIGNALS = { SIGINT: 2, SIGTERM: 15 } as const;
 /** The time that the code after `run` has before the process is ended. */
 const CLEAN_UP_MS = 1000;
 
-/** Calls `stop` at the first SIGINT or SIGTERM; a second ends the process. Gives a function that undoes this. */
+/**
+ * Calls `stop` at the first SIGINT or SIGTERM; a second ends the process. Gives a function that undoes this.
+ */
 export function onStopSignal(stop: () => void): () => void {
   const signals = Object.keys(STOP_SIGNALS) as (keyof typeof STOP_SIGNALS)[];
   const endNow = (signal: keyof typeof STOP_SIGNALS): never => process.exit(128 + STOP_SIGNALS[signal]);

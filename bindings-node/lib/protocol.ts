@@ -2,7 +2,8 @@
 
 export type JsonObject = Record<string, unknown>;
 export type RequestId = string | number | bigint;
-export type LoggingLevel = "debug" | "info" | "notice" | "warning" | "error" | "critical" | "alert" | "emergency";
+export type LoggingLevel =
+  "debug" | "info" | "notice" | "warning" | "error" | "critical" | "alert" | "emergency";
 export type Role = "user" | "assistant";
 
 export interface Icon {
@@ -43,7 +44,9 @@ export interface WithMeta {
   _meta?: JsonObject;
 }
 
-export type ResourceContents = WithMeta & { uri: string; mimeType?: string } & ({ text: string } | { blob: string });
+export type ResourceContents = WithMeta & { uri: string; mimeType?: string } & (
+    { text: string } | { blob: string }
+  );
 
 export type ContentBlock = WithMeta & { annotations?: Annotations } & (
     | { type: "text"; text: string }

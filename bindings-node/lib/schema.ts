@@ -1,4 +1,5 @@
-// From the three ways to give a schema to JSON Schema for the engine, and a validator to run after the engine's.
+// From the three ways to give a schema to JSON Schema for the engine, and a validator to run after the
+// engine's.
 
 import { inlineDefinitions, relocate } from "./json-schema.js";
 import { isObject, pointerStep } from "./json.js";
@@ -10,8 +11,7 @@ export interface Issue {
 }
 
 export type Verdict =
-  | { readonly value: unknown; readonly issues?: undefined }
-  | { readonly issues: readonly Issue[] };
+  { readonly value: unknown; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 export type Validator = (value: unknown) => Verdict | Promise<Verdict>;
 export type Side = "input" | "output";
 
@@ -72,7 +72,8 @@ function read(schema: unknown, side: Side): ReadSchema {
     if (side === "input") json.type ??= "object";
     return { json, validate: (value) => standard.validate(value) };
   }
-  if (!isObject(schema)) throw new Error("expected a Standard Schema, a record of zod fields or a JSON Schema");
+  if (!isObject(schema))
+    throw new Error("expected a Standard Schema, a record of zod fields or a JSON Schema");
   const members = Object.entries(schema);
   if (members.length > 0 && !members.some(([, member]) => isStandard(member))) return { json: schema };
   const stranger = members.find(([, member]) => !isStandard(member) || !("_zod" in member));
@@ -87,7 +88,8 @@ function isStandard(value: unknown): value is StandardSchema {
 
 function derive(schema: StandardSchema, side: Side): JsonObject {
   const { jsonSchema } = schema["~standard"];
-  if (!jsonSchema) throw new Error("this schema cannot give its JSON Schema; use zod 4.2 or later, or JSON Schema");
+  if (!jsonSchema)
+    throw new Error("this schema cannot give its JSON Schema; use zod 4.2 or later, or JSON Schema");
   return inlineDefinitions(jsonSchema[side]({ target: "draft-2020-12" }));
 }
 

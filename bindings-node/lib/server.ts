@@ -32,7 +32,8 @@ export interface CallInfo {
   name: string;
   requestId: RequestId;
   protocolVersion: string;
-  state: string;
+  /** `stopping` has been cancelled, and its handler has not ended. */
+  state: "queued" | "running" | "stopping";
   /** Seconds since the call arrived. */
   elapsed: number;
 }
@@ -63,7 +64,12 @@ export class McpServer {
     config: define.ToolConfig<Input, Output>,
     callback: NoInfer<define.ToolCallback<Input, Output>>,
   ): define.RegisteredTool {
-    return this.#catalog.register<define.ToolSpec>({ ...config, name, callback }, define.defineTool);
+    const tool = this.#catalog.register<define.ToolSpec>({ ...config, name, callback }, define.defineTool);
+    const { update } = tool;
+    // `paramsSchema` is the official SDK's name for the input schema in an update.
+    const withAlias: define.RegisteredTool["update"] = ({ paramsSchema, ...updates }) =>
+      update(paramsSchema ? { ...updates, inputSchema: paramsSchema } : updates);
+    return Object.assign(tool, { update: withAlias });
   }
 
   /** The callback returns text, bytes, data to send as JSON, or `{ contents }`. */
@@ -152,8 +158,8 @@ export class McpServer {
   }
 
   /**
-   * Serves as the process's main job: on stdio, or on HTTP if given a port. When the input ends, or at SIGINT or
-   * SIGTERM, it closes the server and resolves, and the process ends within a second.
+   * Serves as the process's main job: on stdio, or on HTTP if given a port. When the input ends, or at SIGINT
+   * or SIGTERM, it closes the server and resolves, and the process ends within a second.
    */
   async run(options?: Partial<ListenOptions>): Promise<void> {
     const { engine } = this.dispatcher;
@@ -186,7 +192,9 @@ export class McpServer {
     return parse(bound);
   }
 
-  /** Refuses new work, gives calls `limits.drain` to finish, closes test clients, and then calls `onclose`. */
+  /**
+   * Refuses new work, gives calls `limits.drain` to finish, closes test clients, and then calls `onclose`.
+   */
   close(): Promise<void> {
     return (this.#closing ??= this.dispatcher.close().then(async () => void (await this.onclose?.())));
   }

@@ -25,8 +25,8 @@ pub enum Ending {
 
 #[napi]
 impl Engine {
-    /// `detail` is an error's JSON data, or the path of an invalid argument. Gives the reason if the call had been
-    /// cancelled.
+    /// `detail` is an error's JSON data, or the path of an invalid argument. Gives the reason if the call had
+    /// been cancelled.
     #[napi(catch_unwind)]
     pub fn finish(
         &self,

@@ -1,8 +1,8 @@
 //! The native addon of Trunnion's Node package. `lib/native.ts` declares what it exports.
 //!
-//! Values cross as JSON text, and calls, handlers and endpoints as numbers. So a call makes no object that the
-//! garbage collector would have to finalize, and the engine's threads hold nothing of JavaScript's but one
-//! thread-safe function.
+//! Values cross as JSON text, and calls, handlers and endpoints as numbers. So a call makes no object that
+//! the garbage collector would have to finalize, and the engine's threads hold nothing of JavaScript's but
+//! one thread-safe function.
 
 mod calls;
 mod endpoints;

@@ -1,10 +1,10 @@
 import { McpServer } from "trunnion";
 
 const server = new McpServer({ name: "hello", version: "1.0.0" });
-const inputSchema = {
-  type: "object",
-  properties: { a: { type: "integer" }, b: { type: "integer" } },
-  required: ["a", "b"],
-};
-server.registerTool("add", { description: "Add two integers.", inputSchema }, ({ a, b }) => BigInt(a) + BigInt(b));
+const integer = { type: "integer" };
+const inputSchema = { type: "object", properties: { a: integer, b: integer }, required: ["a", "b"] };
+
+// BigInt keeps a large sum exact.
+const add = ({ a, b }) => BigInt(a) + BigInt(b);
+server.registerTool("add", { description: "Add two integers.", inputSchema }, add);
 await server.run();

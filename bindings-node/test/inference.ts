@@ -1,0 +1,61 @@
+// Compiled by package.test.mjs, and never run.
+
+import { Client, completable, image, McpServer, ResourceTemplate, structured } from "trunnion";
+import type { ServerContext } from "trunnion";
+import * as z from "zod";
+
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function typeOf<Actual>(value: Actual): { is<Expected>(same: Same<Actual, Expected>): string };
+
+export async function main(): Promise<void> {
+  await using server = new McpServer({ name: "types", version: "1" }, { limits: { callTimeout: 1 } });
+  const fields = {
+    text: z.string(),
+    times: z.number().default(1),
+    note: z.string().optional(),
+    length: z.string().transform((text) => text.length),
+  };
+  type Parsed = { text: string; times: number; note?: string | undefined; length: number };
+
+  server.registerTool("object", { inputSchema: z.object(fields) }, (args, ctx) => {
+    typeOf(ctx.signal).is<AbortSignal>(true);
+    return typeOf(args).is<Parsed>(true);
+  });
+  server.registerTool("record", { inputSchema: fields }, (args) => typeOf(args).is<Parsed>(true));
+  server.registerTool("json", { inputSchema: { type: "object", required: ["a"] } }, (args) =>
+    typeOf(args).is<Record<string, unknown>>(true),
+  );
+  server.registerTool("bare", { description: "" }, (ctx) => typeOf(ctx).is<ServerContext>(true));
+  // @ts-expect-error there is no such argument
+  server.registerTool("wrong", { inputSchema: fields }, ({ other }) => other);
+
+  const outputSchema = z.object({ sum: z.number() });
+  server.registerTool("plain", { outputSchema }, async () => ({ sum: 1 })).update({ title: "Sum" });
+  server.registerTool("marked", { outputSchema: outputSchema.shape }, () => structured({ sum: 1 }));
+  server.registerTool("whole", { outputSchema }, async () => ({
+    content: [{ type: "text", text: "1" }, image(new Uint8Array(), "image/png")],
+    structuredContent: { sum: 1 },
+  }));
+  // @ts-expect-error the result is against the output schema
+  server.registerTool("misfit", { outputSchema }, () => ({ sum: "1" }));
+
+  const city = completable(z.string(), (typed) => [typeOf(typed).is<string>(true)]);
+  server.registerPrompt("text", { argsSchema: { city } }, (args) => typeOf(args).is<{ city: string }>(true));
+  server.registerPrompt("whole", {}, () => ({
+    messages: [{ role: "user", content: { type: "text", text: "" } }],
+  }));
+  server.registerResource("fixed", "a://b", {}, (uri) => typeOf(uri).is<URL>(true));
+  const template = new ResourceTemplate("a://{id}", { list: undefined });
+  server.registerResource("typed", template, { argsSchema: { id: z.int() } }, (_, { id }) =>
+    typeOf(id).is<number>(true),
+  );
+  server.registerResource("plain", template, {}, (_, { id }) => typeOf(id).is<string | string[]>(true));
+  server.registerMethod("x/y", { inputSchema: fields }, (params) => ({
+    ok: typeOf(params).is<Parsed>(true),
+  }));
+
+  // @ts-expect-error options are camelCase
+  new McpServer({ name: "types" }, { limits: { call_timeout: 1 } });
+  await using client = await Client.connect(server);
+  typeOf((await client.callTool({ name: "bare" })).isError).is<boolean | undefined>(true);
+}

@@ -1,0 +1,123 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+
+import { Client, McpServer } from "trunnion";
+
+export * as z from "../../tests/node_modules/zod/index.js";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const ANY_OBJECT = { type: "object" };
+const META = {
+  "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+  "io.modelcontextprotocol/clientCapabilities": {},
+};
+
+export function newServer(t, options) {
+  const server = new McpServer({ name: "test", version: "1.0.0" }, options);
+  t.after(() => server.close());
+  return server;
+}
+
+/** A new server, a client of it, and a short way to call a tool. */
+export async function connected(t, serverOptions, clientOptions) {
+  const server = newServer(t, serverOptions);
+  const client = await Client.connect(server, clientOptions);
+  const call = (name, args, options) => client.callTool({ name, arguments: args }, options);
+  return { server, client, call };
+}
+
+export function textOf(result) {
+  return result.content.map((block) => block.text).join("");
+}
+
+export function deferred() {
+  let resolve;
+  const promise = new Promise((settle) => (resolve = settle));
+  return Object.assign(promise, { resolve });
+}
+
+/** A request as text. `args` is JSON text, so that a test decides how its numbers are spelt. */
+export function toolCall(name, args = "{}") {
+  const params = `{"name":"${name}","arguments":${args},"_meta":${JSON.stringify(META)}}`;
+  return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`;
+}
+
+/** Calls a tool over HTTP and gives its result. */
+export async function post(url, name, args, headers) {
+  const mirrors = { "mcp-protocol-version": "2026-07-28", "mcp-method": "tools/call", "mcp-name": name };
+  const response = await fetch(url, {
+    method: "POST",
+    headers: { "content-type": "application/json", accept: "application/json", ...mirrors, ...headers },
+    body: toolCall(name, args),
+  });
+  return (await response.json()).result;
+}
+
+/** A folder outside the checkout in which `trunnion` and `zod` resolve. */
+export function project(t, files) {
+  const folder = mkdtempSync(join(tmpdir(), "trunnion-node-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(ROOT, join(folder, "node_modules/trunnion"));
+  for (const name of ["zod", "@types"]) {
+    symlinkSync(join(ROOT, "tests/node_modules", name), join(folder, "node_modules", name));
+  }
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+  return folder;
+}
+
+/** A Node process that runs `source` as a module. */
+export class Program {
+  stderr = "";
+
+  constructor(t, source, { flags = [], env, stderr = "pipe" } = {}) {
+    const cwd = project(t, { "main.mjs": source });
+    const options = { cwd, env: { ...process.env, ...env }, stdio: ["pipe", "pipe", stderr] };
+    this.child = spawn(process.execPath, [...flags, "main.mjs"], options);
+    this.child.stderr?.setEncoding("utf8").on("data", (text) => (this.stderr += text));
+    this.lines = createInterface(this.child.stdout)[Symbol.asyncIterator]();
+    /** The exit status, or the signal that ended it. */
+    this.ended = once(this.child, "close").then(([status, signal]) => status ?? signal);
+    t.after(() => this.child.kill("SIGKILL"));
+  }
+
+  /** The same, with `server` made beforehand. */
+  static withServer(t, source, options) {
+    const preamble = `import { Client, McpServer, ToolError } from "trunnion";
+      const server = new McpServer({ name: "test" }, { limits: { eofGrace: 0.05 } });`;
+    return new Program(t, `${preamble}\n${source}`, options);
+  }
+
+  send(name, args) {
+    this.child.stdin.write(`${toolCall(name, args)}\n`);
+  }
+
+  async line() {
+    return (await this.lines.next()).value;
+  }
+
+  async result() {
+    const line = await this.line();
+    if (line === undefined) throw new Error(`the program ended with ${await this.ended}: ${this.stderr}`);
+    return JSON.parse(line).result;
+  }
+
+  call(name, args) {
+    this.send(name, args);
+    return this.result();
+  }
+
+  async logged(text) {
+    while (!this.stderr.includes(text)) await once(this.child.stderr, "data");
+  }
+
+  endInput() {
+    this.child.stdin.end();
+    return this.ended;
+  }
+}
