@@ -6,7 +6,7 @@ use serde_json::Value;
 use trunnion_protocol::json::{self, IdFinder, Raw, ScanError, Type, scan};
 
 fn values() -> impl Strategy<Value = Value> {
-    let text = "[a-c\"\\\\,:{}\\[\\]\n\u{1}é\u{85}\u{2028}😀]{0,12}";
+    let text = "[a-c\"\\\\,:{}\\[\\]\n\u{1}é\u{85}\u{2028}😀]{0,12}|[a\"\\\\]{0,4}a{55,70}[a\"\\\\]{0,9}";
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),

@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::Deserializer as _;
 
-use super::{number, skip_space};
+use super::{find_string_special, number, skip_space};
+
+/// Within a string this short, as keys are, calling `memchr` costs more than it saves.
+const SHORT_BYTES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Type {
@@ -77,7 +80,11 @@ impl<'a> Raw<'a> {
     /// A string's text as UTF-8 in which lone surrogates are encoded like any other code point.
     pub fn as_wtf8(self) -> Option<Cow<'a, [u8]>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?.as_bytes();
-        if memchr::memchr(b'\\', inner).is_none() {
+        let is_plain = match inner.len() {
+            ..SHORT_BYTES => find_string_special(&self.0.as_bytes()[1..], 0) == inner.len(),
+            _ => memchr::memchr(b'\\', inner).is_none(),
+        };
+        if is_plain {
             return Some(Cow::Borrowed(inner));
         }
         // serde_json lets lone surrogates through only when it is asked for bytes.
@@ -168,7 +175,11 @@ pub(super) fn value_end(bytes: &[u8], start: usize) -> usize {
 }
 
 fn string_end(bytes: &[u8], open: usize) -> usize {
-    let mut at = open + 1;
+    let first_special = find_string_special(&bytes[..bytes.len().min(open + SHORT_BYTES)], open + 1);
+    if bytes.get(first_special) == Some(&b'"') {
+        return first_special + 1;
+    }
+    let mut at = first_special;
     while let Some(found) = memchr::memchr(b'"', &bytes[at..]) {
         let backslashes = bytes[at..at + found].iter().rev().take_while(|&&byte| byte == b'\\').count();
         at += found + 1;

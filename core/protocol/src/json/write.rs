@@ -36,8 +36,10 @@ pub fn quoted(text: &str) -> String {
 /// CR and LF can only be space between tokens. The Unicode line ends can only be inside strings.
 pub fn line_safe(json: String) -> String {
     let bytes = json.as_bytes();
-    let suspect = memchr::memchr3(b'\n', b'\r', 0x85, bytes).or_else(|| memchr::memchr2(0xA8, 0xA9, bytes));
-    if suspect.is_none() {
+    let may_have_unicode_end = memchr::memchr3(0x85, 0xA8, 0xA9, bytes).is_some();
+    let has_unicode_end =
+        may_have_unicode_end && ["\u{85}", "\u{2028}", "\u{2029}"].iter().any(|end| json.contains(end));
+    if !has_unicode_end && memchr::memchr2(b'\n', b'\r', bytes).is_none() {
         return json;
     }
     let mut out = String::with_capacity(json.len() + 16);
