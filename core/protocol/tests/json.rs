@@ -129,3 +129,17 @@ fn the_validators_copy_keeps_the_length_of_strings() {
     let copy: Value = serde_json::from_str(&json::for_validator(value)).unwrap();
     assert_eq!(copy, serde_json::json!({"a": "x\u{FFFD}\u{10FC00}\u{FFFD}", "n": -1e308}));
 }
+
+#[test]
+fn a_fraction_that_a_double_would_lose_stays_on_its_side_of_the_integer() {
+    let visible =
+        |text| json::with_visible_fractions(scan(text, 1).unwrap()).map(|copy| copy.parse::<f64>().unwrap());
+    assert_eq!(visible("1.00000000000000000001"), Some(1.0_f64.next_up()));
+    assert_eq!(visible("-99999999999999999999e-20"), Some(-1.0_f64.next_down()));
+    assert_eq!(visible("9e-400"), Some(0.0_f64.next_up()));
+    assert_eq!(visible("9007199254740993.5").map(f64::fract), Some(0.5));
+    assert_eq!(
+        ["2.0", "0.1234567890123456789", "9007199254740993.0", "1e400", "10e-1"].map(visible),
+        [None; 5]
+    );
+}

@@ -72,7 +72,7 @@ impl Schema {
     fn with_errors<R>(
         &self,
         value: Raw<'_>,
-        report: impl FnOnce(&[ValidationError<'_>]) -> R,
+        report: impl Fn(&[ValidationError<'_>]) -> R,
     ) -> Result<Option<R>, String> {
         let validator = self.validator()?;
         let judge = |root: JsonTextNode<'_>| {
@@ -87,7 +87,7 @@ impl Schema {
             };
             Ok(Some(report(&errors)))
         };
-        let read_and_judge = || match JsonText::parse(value.text().as_bytes()) {
+        let read_and_judge = |value: Raw<'_>| match JsonText::parse(value.text().as_bytes()) {
             Ok(document) => judge(document.root()),
             Err(_) => {
                 let copy = json::for_validator(value);
@@ -97,8 +97,13 @@ impl Schema {
                 judge(JsonText::parse(copy.as_bytes()).map_err(|fault| fault.to_string())?.root())
             }
         };
+        // The validator reads doubles, and would take 1.00000000000000000001 for an integer.
+        let judge_exactly = || match (read_and_judge(value)?, json::with_visible_fractions(value)) {
+            (None, Some(copy)) => read_and_judge(Raw::scanned(&copy)),
+            (verdict, _) => Ok(verdict),
+        };
         // This runs on a transport's thread, which a fault in the validator must not end.
-        catch_unwind(AssertUnwindSafe(read_and_judge))
+        catch_unwind(AssertUnwindSafe(judge_exactly))
             .unwrap_or_else(|_| Err("the value cannot be checked".into()))
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::number::lost_fraction;
 use super::raw::value_end;
 use super::{Object, Raw, Type, pointer_step, quoted};
 
@@ -72,6 +73,15 @@ pub fn for_validator(value: Raw<'_>) -> String {
         }
         _ => None,
     })
+}
+
+/// If reading numbers as doubles would make integers of some fractions, a copy in which those stay fractions.
+pub fn with_visible_fractions(value: Raw<'_>) -> Option<String> {
+    let lost = |token: &str| {
+        token.starts_with(|c: char| c == '-' || c.is_ascii_digit()).then(|| lost_fraction(token))?
+    };
+    tokens(value).find_map(|token| lost(&value.text()[token]))?;
+    Some(rewrite_scalars(value, |scalar| lost(scalar.text()).map(|fraction| format!("{fraction:e}"))))
 }
 
 /// Puts JSON text in place of the values at the JSON Pointers that key `replacements`.
