@@ -23,6 +23,7 @@ Fields = Mapping[str, Any]
 
 # Beyond this many unread notifications, the oldest are dropped.
 _MAX_NOTIFICATIONS = 65_536
+_ENDED = "the server's lifespan has ended"
 _NOT_CONNECTED = "the client is not connected; use `async with Client(server) as client`"
 
 
@@ -99,6 +100,8 @@ class Client:
     async def request(self, method: str, params: Fields | None = None) -> dict[str, Any]:
         """Gives any request's result, or raises `MCPError`. Cancelling the task cancels the request."""
         native, dispatcher = self._connected()
+        if dispatcher.life.done():
+            raise RuntimeError(_ENDED)
         text = encode(params or {})
         answer: asyncio.Future[tuple[str, Any]] = dispatcher.loop.create_future()
         listener = dispatcher.listen(lambda *event: None if answer.done() else answer.set_result(event))
@@ -110,6 +113,8 @@ class Client:
             if id is not None:
                 native.cancel(id)
         await self._finish_callbacks()
+        if kind == "ended":
+            raise RuntimeError(_ENDED)
         if kind == "error":
             code, message, data = value
             raise MCPError(code, message, None if data is None else json.loads(data))
@@ -183,7 +188,9 @@ class Client:
         said: dict[str, Any] = json.loads(self._connected()[0].introduction)
         return said
 
-    def _on_notification(self, _: str, text: str) -> None:
+    def _on_notification(self, kind: str, text: str) -> None:
+        if kind == "ended":
+            return
         notification = _record(json.loads(text))
         self._unread.append(notification)
         self._arrived.set()

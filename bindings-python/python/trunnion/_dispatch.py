@@ -45,7 +45,7 @@ async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
         yield dispatcher
     finally:
         dispatcher.users -= 1
-        if not dispatcher.users:
+        if not dispatcher.users or dispatcher.life.done():
             await dispatcher.close()
 
 
@@ -102,6 +102,9 @@ class Dispatcher:
         self.loop.remove_reader(self.inbox.fileno())
         self.inbox.close()
         self.server._dispatcher = None
+        # There are listeners left only if the lifespan failed, or was cancelled, while the server was in use.
+        for listener in self.listeners.values():
+            listener("ended", None)
 
     def _drain(self) -> None:
         for event in self.inbox.drain():

@@ -15,7 +15,7 @@ _TITLES = (
     "Other Parameters",
 )
 _GOOGLE_ENTRY = r"(\*{0,2}\w+)\s*(?:\(.*?\))?\s*:(.*)"
-_NUMPY_ENTRY = r"(\*{0,2}\w+(?:\s*,\s*\w+)*)\s*(?::.*)?()"
+_NUMPY_ENTRY = r"(\*{0,2}\w+(?:\s*,\s*\w+)*)\s*(?::.+)?()"
 _SPHINX_ENTRY = r":(param|parameter|arg|argument|key|keyword|type)\s+(?:[^:]*\s)?(\w+)\s*:(.*)"
 
 

@@ -64,7 +64,11 @@ class Scope:
         layers: list[Any] = [self.globals, frame_locals]
         if "<locals>" in getattr(owner, "__qualname__", ""):
             layers.reverse()
+        if isinstance(owner, type):
+            nested = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
+            layers.insert(0, {owner.__name__: owner, **nested})
         self.names = ChainMap(*layers)
+        self.frame_locals = frame_locals
 
     def resolve(self, hint: Any) -> Any:
         if type(hint) is type:
@@ -72,13 +76,10 @@ class Scope:
         return self.hints_of(types.SimpleNamespace(__annotations__={"hint": hint}))["hint"]
 
     def hints_of(self, owner: Any) -> dict[str, Any]:
-        module, names = self.globals, self.names
-        if isinstance(owner, type):
-            nested = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
-            # With no globals given, each base class's hints resolve in that class's own module.
-            module, names = None, names.new_child({owner.__name__: owner, **nested})  # type: ignore[assignment]
+        # With no globals given, each base class's hints resolve in that class's own module.
+        module = None if isinstance(owner, type) else self.globals
         try:
-            return typing.get_type_hints(owner, module, names, include_extras=True)
+            return typing.get_type_hints(owner, module, self.names, include_extras=True)
         except (NameError, AttributeError, SyntaxError) as fault:
             raise TypeError(f"its type hint does not resolve: {fault}") from fault
 
@@ -86,8 +87,8 @@ class Scope:
 class Shapes:
     """Derives the parts of one schema. Types are written in place; only a recursive one gets a definition."""
 
-    def __init__(self, frame_locals: Mapping[str, Any], *, is_output: bool = False) -> None:
-        self._frame_locals = frame_locals
+    def __init__(self, scope: Scope, *, is_output: bool = False) -> None:
+        self._scope = scope
         self._is_output = is_output
         self._definitions: Schema = {}
         self._references: dict[Any, str] = {}
@@ -97,6 +98,8 @@ class Shapes:
         return schema | {"$defs": self._definitions} if self._definitions else schema
 
     def of(self, hint: Any) -> Shape:
+        if isinstance(hint, str):  # Python 3.10 leaves the name in `list["Name"]` as it is.
+            hint = self._scope.resolve(hint)
         origin, args = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
             return self.marked(args[0], args[1:])
@@ -119,7 +122,7 @@ class Shapes:
         if hasattr(hint, "__supertype__"):
             return self.of(hint.__supertype__)
         if type(hint).__name__ == "TypeAliasType":
-            return self._named(hint, lambda: self.of(Scope(hint, self._frame_locals).resolve(hint.__value__)))
+            return self._named(hint, lambda: self.of(self._scope.resolve(hint.__value__)))
         if isinstance(hint, type) and not args:
             return self._of_class(hint)
         raise _unsupported(hint)
@@ -165,9 +168,11 @@ class Shapes:
                 self._references[hint] = self._define(hint.__name__)
             return Shape({"$ref": f"#/$defs/{self._references[hint]}"}, lambda value: converters[hint](value))
         converters[hint] = None
+        outer, self._scope = self._scope, Scope(hint, self._scope.frame_locals)
         try:
             shape = derive()
         finally:
+            self._scope = outer
             del converters[hint]
         if hint in self._references:
             converters[hint] = shape.convert
@@ -206,7 +211,7 @@ class Shapes:
     def _dataclass(self, cls: type) -> Shape:
         import dataclasses
 
-        hints = Scope(cls, self._frame_locals).hints_of(cls)
+        hints = self._scope.hints_of(cls)
         if not self._is_output and any(isinstance(hint, dataclasses.InitVar) for hint in hints.values()):
             raise TypeError(f"{cls.__qualname__} has an InitVar, which is not supported")
         fields, required = {}, []
@@ -223,7 +228,7 @@ class Shapes:
 
     def _typed_dict(self, cls: Any) -> Shape:
         fields, required = {}, []
-        for name, hint in Scope(cls, self._frame_locals).hints_of(cls).items():
+        for name, hint in self._scope.hints_of(cls).items():
             # `__required_keys__` does not see a qualifier in a postponed hint.
             is_required, marks = name in cls.__required_keys__, list[Any]()
             while True:

@@ -35,7 +35,7 @@ def _simplify(value: Any) -> Any:
     """One step towards the types that `json` knows."""
     cls = type(value)
     if hasattr(cls, "model_dump"):
-        return as_protocol_value(value) if is_protocol_type(cls) else _pydantic.dump_model(value)
+        return as_protocol_value(value) if is_protocol_type(cls) else _pydantic.dump(value)
     if _pydantic.owns(cls):
         return _pydantic.dump(value)
     if hasattr(cls, "__dataclass_fields__"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -63,16 +64,16 @@ def adapt(
     return _inline(schema, define, definitions), convert
 
 
-def dump_model(model: Any) -> Any:
-    dumped = model.model_dump(mode="json", by_alias=True)
-    if owns(type(model)) and _has_null(dumped):
-        # Where a field's type is open, pydantic writes NaN and the infinities as null.
-        _refuse_non_finite(model.model_dump())
-    return dumped
-
-
 def dump(value: Any) -> Any:
-    return _module().TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True)
+    """A model, or a value of another of pydantic's types, as plain JSON values."""
+    write = getattr(value, "model_dump", None)
+    if write is None:
+        write = functools.partial(_module().TypeAdapter(type(value)).dump_python, value)
+    dumped = write(mode="json", by_alias=True)
+    if _has_null(dumped):
+        # Where a field's type is open, pydantic writes NaN and the infinities as null.
+        _refuse_non_finite(write(mode="python", by_alias=True))
+    return dumped
 
 
 def _module() -> Any:

@@ -6,14 +6,13 @@ import asyncio
 import contextlib
 import io
 import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ._dispatch import dispatching
 from ._native import Serving
+from ._signals import stopping_on_signals
 
 if TYPE_CHECKING:
     from ._server import MCPServer
@@ -58,6 +57,7 @@ class Run:
                 self._serving.stop()
                 await stopped.wait()
                 raise
+            self._serving.stop()  # It is still running if it was the lifespan that ended.
             self._serving.exit_within(_LIFESPAN_GRACE)
 
     def serve_blocking(self) -> None:
@@ -69,7 +69,7 @@ class Run:
             raise RuntimeError("run() starts an event loop; inside one, use `await run_async()`")
         asyncio.set_event_loop(loop)
         main = loop.create_task(self.serve(owns_process=True))
-        with self._handling_signals(main):
+        with stopping_on_signals(lambda: self._stop(main)):
             try:
                 loop.run_until_complete(main)
             except asyncio.CancelledError:
@@ -80,26 +80,12 @@ class Run:
                 if self._serving:
                     self._serving.exit_within(_EXIT_GRACE)
 
-    @contextlib.contextmanager
-    def _handling_signals(self, main: asyncio.Task[None]) -> Iterator[None]:
-        # Not the loop's own signal handlers, which would wait for a handler that blocks the loop.
-        def on_signal(number: int, _: object) -> None:
-            if self._is_signalled:
-                os._exit(128 + number)
-            self._is_signalled = True
-            if self._serving:
-                self._serving.stop()
-            elif not main.done():
-                main.get_loop().call_soon_threadsafe(main.cancel)
-
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        earlier = {number: signal.signal(number, on_signal) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    def _stop(self, main: asyncio.Task[None]) -> None:
+        self._is_signalled = True
+        if self._serving:
+            self._serving.stop()
+        elif not main.done():
+            main.get_loop().call_soon_threadsafe(main.cancel)
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:

@@ -41,8 +41,7 @@ class Signature:
         named = function if hasattr(function, "__name__") else outer
         self.name: str = type(function).__name__ if named.__name__ == "__call__" else named.__name__
         self.description, self._notes = _docstring.split(named.__doc__)
-        self._frame_locals = _registering_locals()
-        self._scope = Scope(inner, self._frame_locals)
+        self._scope = Scope(inner, _registering_locals())
         self._signature = inspect.signature(function)
         self._contexts: list[str] = []
         self._hints: dict[str, Any] = {}
@@ -55,7 +54,7 @@ class Signature:
 
     def by_name(self, *, has_own_schema: bool = False) -> tuple[Schema, Invoke]:
         """The schema of the parameters, and a way to call the function with arguments that fit it."""
-        shapes = Shapes(self._frame_locals)
+        shapes = Shapes(self._scope)
         arguments, properties, required = [], {}, []
         rest = None
 
@@ -117,7 +116,7 @@ class Signature:
             # A bare list may turn out to hold content blocks.
             if bare in (str, type(None), list) and not is_demanded:
                 return None
-            shapes = Shapes(self._frame_locals, is_output=True)
+            shapes = Shapes(self._scope, is_output=True)
             return shapes.root(shapes.of(hint).schema)
 
         schema: Schema | None = self._explained("the return value", derive)

@@ -1,0 +1,51 @@
+import asyncio
+import inspect
+
+import pytest
+from trunnion import Client, MCPServer
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs each coroutine test on a loop of its own."""
+    test = pyfuncitem.obj
+    if not inspect.iscoroutinefunction(test):
+        return None
+    asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+    return True
+
+
+@pytest.fixture
+def mcp():
+    return MCPServer("test")
+
+
+@pytest.fixture
+def probe():
+    """Serves one function as a tool, and gives its listing and its result for these arguments."""
+
+    async def probe(fn, arguments=None, **options):
+        server = MCPServer("probe")
+        server.add_tool(fn, "tool", **options)
+        async with Client(server) as client:
+            return (await client.list_tools()).tools[0], await client.call_tool("tool", arguments)
+
+    return lambda *args, **options: asyncio.run(probe(*args, **options))
+
+
+@pytest.fixture
+def receive(probe):
+    """Sends a value to a parameter with this hint. Gives its schema, and what arrived or the error's text."""
+
+    def receive(hint, value):
+        arrived = []
+
+        def tool(x):
+            arrived.append(x)
+
+        tool.__annotations__ = {"x": hint}
+        listed, result = probe(tool, {"x": value})
+        assert result.is_error != bool(arrived)
+        return listed.input_schema["properties"]["x"], arrived[0] if arrived else result.content[0].text
+
+    return receive
