@@ -69,17 +69,18 @@ typedef int32_t trunnion_cancel_reason;
 // Learns that a call was cancelled.
 typedef void (*trunnion_cancel_callback)(trunnion_cancel_reason reason, void *data);
 
-// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before the
-// function that took it returns, if that fails, or else after the callback's last use. If that is after the
-// server was freed, it runs inside the function that let go of the last call. It must not use the server.
+// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before
+// the function that took it returns, if that fails, or else after the callback's last use. If that is after
+// the server was freed, it runs inside the function that let go of the last call. It must not use the
+// server.
 typedef void (*trunnion_finalizer)(void *data);
 
 // Handles one call, which it borrows until it returns. It completes the call, or retains it to do so later,
 // and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
 //
 // Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
-// generic error. There are two exceptions. After a cancellation the status is ignored, and TRUNNION_OUT_OF_RANGE
-// from trunnion_call_arg_* tells the client which argument could not be used.
+// generic error. There are two exceptions. After a cancellation the status is ignored, and
+// TRUNNION_OUT_OF_RANGE from trunnion_call_arg_* tells the client which argument could not be used.
 typedef trunnion_status (*trunnion_handler)(trunnion_call *call, void *data);
 
 // A kind of definition: one of TRUNNION_KIND_*.
@@ -208,8 +209,8 @@ trunnion_str trunnion_string_view(const trunnion_string *string);
 // Frees a string.
 void trunnion_string_free(trunnion_string *string);
 
-// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which you
-// must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
+// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which
+// you must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
 // after a cancellation.
 trunnion_call *trunnion_call_retain(trunnion_call *call);
 
@@ -219,11 +220,9 @@ void trunnion_call_free(trunnion_call *call);
 // Reads the string at a JSON Pointer into the call's arguments, such as "/text" or "/points/0/label".
 //
 // Like the other readers, it gives TRUNNION_NOT_FOUND for a value that is absent or null, so that `*out` can
-// hold a default; TRUNNION_WRONG_TYPE for one of another type; and TRUNNION_OUT_OF_RANGE for one that it could
-// only give changed, here a string with a lone surrogate.
-trunnion_status trunnion_call_arg_string(trunnion_call *call,
-                                         trunnion_str pointer,
-                                         trunnion_str *out);
+// hold a default; TRUNNION_WRONG_TYPE for one of another type; and TRUNNION_OUT_OF_RANGE for one that it
+// could only give changed, here a string with a lone surrogate.
+trunnion_status trunnion_call_arg_string(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
 
 // Reads an integer, however it is spelt: 2, 2.0 or 2e0. Any other number is TRUNNION_OUT_OF_RANGE.
 trunnion_status trunnion_call_arg_int(trunnion_call *call, trunnion_str pointer, int64_t *out);
@@ -272,8 +271,8 @@ trunnion_status trunnion_call_report_progress(trunnion_call *call,
                                               double total,
                                               trunnion_str message);
 
-// Sends the client a log message. TRUNNION_NOT_SENT if it did not ask for this level or is far behind, or the
-// call has ended.
+// Sends the client a log message. TRUNNION_NOT_SENT if it did not ask for this level or is far behind, or
+// the call has ended.
 trunnion_status trunnion_call_log(trunnion_call *call, trunnion_level level, trunnion_str text);
 
 // As trunnion_call_log, with any JSON value, and optionally the name of a logger.
@@ -364,8 +363,8 @@ trunnion_status trunnion_call_resource_not_found(trunnion_call *call);
 // Fails the call as a bug: `detail` goes to standard error, and the client gets a generic error.
 trunnion_status trunnion_call_fail(trunnion_call *call, trunnion_str detail);
 
-// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON object
-// with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
+// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON
+// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
 trunnion_status trunnion_client_new(trunnion_server *server,
                                     trunnion_str options,
                                     trunnion_client **out,
@@ -421,8 +420,9 @@ trunnion_status trunnion_json_string(trunnion_str json, trunnion_str pointer, tr
 // TRUNNION_CONFIG names overrides it. No thread starts until the server does, so you may fork before that.
 trunnion_status trunnion_server_new(trunnion_str options, trunnion_server **out, trunnion_error **error);
 
-// Stops the server, dispatches until it has drained, waits for its workers, runs the finalizers and frees it.
-// Its test clients and retained calls stay valid, and keep what they need alive. Not from its own callbacks.
+// Stops the server, dispatches until it has drained, waits for its workers, runs the finalizers and frees
+// it. Its test clients and retained calls stay valid, and keep what they need alive. Not from its own
+// callbacks.
 void trunnion_server_free(trunnion_server *server);
 
 // Lists the calls that are queued or running, oldest first, as a JSON array of
@@ -433,9 +433,10 @@ trunnion_status trunnion_server_calls(trunnion_server *server, trunnion_string *
 // be cancelled.
 trunnion_status trunnion_server_cancel_call(trunnion_server *server, uint64_t id);
 
-// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have `timeout`
-// (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema` before
-// `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to `finalizer`.
+// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have
+// `timeout` (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema`
+// before `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to
+// `finalizer`.
 trunnion_status trunnion_server_add_tool(trunnion_server *server,
                                          trunnion_str definition,
                                          trunnion_handler handler,
@@ -443,9 +444,9 @@ trunnion_status trunnion_server_add_tool(trunnion_server *server,
                                          trunnion_finalizer finalizer,
                                          trunnion_error **error);
 
-// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does. Options:
-// `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema` that gives
-// its variables their types. The variables are the call's arguments.
+// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does.
+// Options: `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema`
+// that gives its variables their types. The variables are the call's arguments.
 trunnion_status trunnion_server_add_resource(trunnion_server *server,
                                              trunnion_str definition,
                                              trunnion_handler handler,
@@ -463,8 +464,8 @@ trunnion_status trunnion_server_add_prompt(trunnion_server *server,
                                            trunnion_error **error);
 
 // Adds a completion, as trunnion_server_add_tool does. `definition` has `prompt` or `uriTemplate`, and
-// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments are
-// {ref, argument: {name, value}, context: {arguments}}.
+// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments
+// are {ref, argument: {name, value}, context: {arguments}}.
 trunnion_status trunnion_server_add_completion(trunnion_server *server,
                                                trunnion_str definition,
                                                trunnion_handler handler,
@@ -472,8 +473,8 @@ trunnion_status trunnion_server_add_completion(trunnion_server *server,
                                                trunnion_finalizer finalizer,
                                                trunnion_error **error);
 
-// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may have
-// `timeout` and `inputSchema`. The request's parameters are the call's arguments.
+// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may
+// have `timeout` and `inputSchema`. The request's parameters are the call's arguments.
 trunnion_status trunnion_server_add_method(trunnion_server *server,
                                            trunnion_str definition,
                                            trunnion_handler handler,
@@ -517,9 +518,9 @@ trunnion_status trunnion_server_notify_list_changed(trunnion_server *server, tru
 // Tells the clients that subscribed to `uri` that it changed.
 trunnion_status trunnion_server_notify_resource_updated(trunnion_server *server, trunnion_str uri);
 
-// Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on this
-// thread until the input ends or the server is stopped. From then on descriptor 0 is the null device and
-// descriptor 1 is standard error, so a stray printf is harmless. A process can serve stdio once.
+// Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on
+// this thread until the input ends or the server is stopped. From then on descriptor 0 is the null device
+// and descriptor 1 is standard error, so a stray printf is harmless. A process can serve stdio once.
 //
 // SIGINT or SIGTERM stops the server, and a second one ends the process at once with 128 plus its number.
 // Their dispositions are put back before this returns. SIGPIPE is treated as by trunnion_server_start.

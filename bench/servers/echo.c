@@ -30,7 +30,8 @@ int main(int argc, char **argv) {
   }
   trunnion_server *server = NULL;
   trunnion_error *error = NULL;
-  int failed = trunnion_server_new(S("{\"name\":\"bench\"}"), &server, &error) || add_echo(server, "echo", &error);
+  int failed = trunnion_server_new(S("{\"name\":\"bench\"}"), &server, &error)
+    || add_echo(server, "echo", &error);
   for (int n = 0; n < extra_tools && !failed; n++) {
     snprintf(name, sizeof name, "tool_%d", n);
     failed = add_echo(server, name, &error);

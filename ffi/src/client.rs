@@ -99,8 +99,8 @@ impl Client {
     }
 }
 
-/// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON object
-/// with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
+/// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON
+/// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn trunnion_client_new(
     server: *mut Server,

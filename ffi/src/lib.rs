@@ -1,8 +1,8 @@
 //! Trunnion's C ABI. The comments on the exports become `include/trunnion.h`, which is the manual.
 //!
 //! The exports' types carry the header's rules: `Option<&T>` is a borrowed handle, `Option<&mut T>` an output
-//! that is never read, `Option<Box<T>>` a handle being freed, and `Str` a view that C vouches for. Every export
-//! runs inside one of the guards in `boundary`.
+//! that is never read, `Option<Box<T>>` a handle being freed, and `Str` a view that C vouches for. Every
+//! export runs inside one of the guards in `boundary`.
 
 #![allow(clippy::missing_safety_doc, reason = "the header states the rules once")]
 

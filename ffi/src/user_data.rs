@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use crate::executor::Executor;
 
-/// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before the
-/// function that took it returns, if that fails, or else after the callback's last use. If that is after the
-/// server was freed, it runs inside the function that let go of the last call. It must not use the server.
+/// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before
+/// the function that took it returns, if that fails, or else after the callback's last use. If that is after
+/// the server was freed, it runs inside the function that let go of the last call. It must not use the
+/// server.
 pub type Finalizer = Option<unsafe extern "C" fn(data: *mut c_void)>;
 
 /// Dropping it runs the finalizer there and then.

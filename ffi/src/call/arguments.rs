@@ -27,8 +27,8 @@ fn guard_argument<T>(
 /// Reads the string at a JSON Pointer into the call's arguments, such as "/text" or "/points/0/label".
 ///
 /// Like the other readers, it gives TRUNNION_NOT_FOUND for a value that is absent or null, so that `*out` can
-/// hold a default; TRUNNION_WRONG_TYPE for one of another type; and TRUNNION_OUT_OF_RANGE for one that it could
-/// only give changed, here a string with a lone surrogate.
+/// hold a default; TRUNNION_WRONG_TYPE for one of another type; and TRUNNION_OUT_OF_RANGE for one that it
+/// could only give changed, here a string with a lone surrogate.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_arg_string(
     call: Option<&Call>,

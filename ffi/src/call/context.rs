@@ -6,7 +6,7 @@ use trunnion::host::json::{Object, Raw, quoted};
 
 use super::{Call, Lent, guard_call, guard_read};
 use crate::boundary::status::{Status, TRUNNION_NOT_SENT};
-use crate::boundary::{Error, Result, Str, or_default, required};
+use crate::boundary::{Error, Result, Str, guard, or_default, required};
 use crate::codes::{self, LevelCode, ReasonCode};
 use crate::json;
 use crate::user_data::{Finalizer, UserData};
@@ -93,8 +93,8 @@ pub extern "C" fn trunnion_call_report_progress(
     })
 }
 
-/// Sends the client a log message. TRUNNION_NOT_SENT if it did not ask for this level or is far behind, or the
-/// call has ended.
+/// Sends the client a log message. TRUNNION_NOT_SENT if it did not ask for this level or is far behind, or
+/// the call has ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_log(call: Option<&Call>, level: LevelCode, text: Str) -> Status {
     guard_call(call, |call| {
@@ -145,8 +145,9 @@ pub extern "C" fn trunnion_call_on_cancel(
     data: *mut c_void,
     finalizer: Finalizer,
 ) -> Status {
-    let data = UserData::new(data, finalizer);
-    guard_call(call, |call| {
+    guard(None, || {
+        let data = UserData::new(data, finalizer);
+        let call = required(call, "call")?;
         let callback = required(callback, "callback")?;
         let data = data.entrust(&call.binding.data.executor);
         call.inner.on_cancel(move |reason| {

@@ -21,8 +21,8 @@ use crate::user_data::Entrusted;
 /// and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
 ///
 /// Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
-/// generic error. There are two exceptions. After a cancellation the status is ignored, and TRUNNION_OUT_OF_RANGE
-/// from trunnion_call_arg_* tells the client which argument could not be used.
+/// generic error. There are two exceptions. After a cancellation the status is ignored, and
+/// TRUNNION_OUT_OF_RANGE from trunnion_call_arg_* tells the client which argument could not be used.
 pub type Handler = Option<unsafe extern "C" fn(call: *mut Call, data: *mut c_void) -> Status>;
 
 pub struct Binding {
@@ -132,8 +132,8 @@ fn guard_read<T>(call: Option<&Call>, out: Option<&mut T>, read: impl FnOnce(&Ca
     })
 }
 
-/// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which you
-/// must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
+/// Keeps a call beyond its handler's return, to be used and completed from any thread. Gives `call`, which
+/// you must pass to trunnion_call_free. Until it is completed or freed it counts against `limits.calls`, even
 /// after a cancellation.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn trunnion_call_retain(call: *mut Call) -> *mut Call {

@@ -41,9 +41,10 @@ fn remove(server: Option<&Server>, kind: Kind, key: Str) -> Result {
     removed.then_some(()).ok_or_else(|| Error::not_found(format!("there is no {} {key:?}", kind.name())))
 }
 
-/// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have `timeout`
-/// (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema` before
-/// `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to `finalizer`.
+/// Adds a tool, and tells the clients. `definition` is the protocol's Tool object, which may also have
+/// `timeout` (seconds), `exclusive` and `cancellable`. The engine checks arguments against its `inputSchema`
+/// before `handler` runs, and results against its `outputSchema`. `data` is passed to `handler`, then to
+/// `finalizer`.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_add_tool(
     server: Option<&Server>,
@@ -58,9 +59,9 @@ pub extern "C" fn trunnion_server_add_tool(
     })
 }
 
-/// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does. Options:
-/// `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema` that gives
-/// its variables their types. The variables are the call's arguments.
+/// Adds a resource (with `uri`) or a template (with `uriTemplate`), as trunnion_server_add_tool does.
+/// Options: `timeout` and `cache` ({ttl, public}); for a template also `allowTraversal`, and an `inputSchema`
+/// that gives its variables their types. The variables are the call's arguments.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_add_resource(
     server: Option<&Server>,
@@ -92,8 +93,8 @@ pub extern "C" fn trunnion_server_add_prompt(
 }
 
 /// Adds a completion, as trunnion_server_add_tool does. `definition` has `prompt` or `uriTemplate`, and
-/// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments are
-/// {ref, argument: {name, value}, context: {arguments}}.
+/// `argument`. Without `argument` it serves every argument, and {} serves everything. The call's arguments
+/// are {ref, argument: {name, value}, context: {arguments}}.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_add_completion(
     server: Option<&Server>,
@@ -108,8 +109,8 @@ pub extern "C" fn trunnion_server_add_completion(
     })
 }
 
-/// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may have
-/// `timeout` and `inputSchema`. The request's parameters are the call's arguments.
+/// Adds a JSON-RPC method of your own, as trunnion_server_add_tool does. `definition` has `name`, and may
+/// have `timeout` and `inputSchema`. The request's parameters are the call's arguments.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_add_method(
     server: Option<&Server>,

@@ -74,8 +74,9 @@ pub extern "C" fn trunnion_server_new(
     })
 }
 
-/// Stops the server, dispatches until it has drained, waits for its workers, runs the finalizers and frees it.
-/// Its test clients and retained calls stay valid, and keep what they need alive. Not from its own callbacks.
+/// Stops the server, dispatches until it has drained, waits for its workers, runs the finalizers and frees
+/// it. Its test clients and retained calls stay valid, and keep what they need alive. Not from its own
+/// callbacks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn trunnion_server_free(server: *mut Server) {
     or_default(|| {

@@ -104,9 +104,9 @@ fn exit_after_grace(is_abandoned: bool, executor: Arc<Executor>) {
     });
 }
 
-/// Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on this
-/// thread until the input ends or the server is stopped. From then on descriptor 0 is the null device and
-/// descriptor 1 is standard error, so a stray printf is harmless. A process can serve stdio once.
+/// Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on
+/// this thread until the input ends or the server is stopped. From then on descriptor 0 is the null device
+/// and descriptor 1 is standard error, so a stray printf is harmless. A process can serve stdio once.
 ///
 /// SIGINT or SIGTERM stops the server, and a second one ends the process at once with 128 plus its number.
 /// Their dispositions are put back before this returns. SIGPIPE is treated as by trunnion_server_start.

@@ -1,0 +1,47 @@
+// A server for the tests of whole processes: host OPTIONS (run | loop | linger | ADDRESS).
+
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <trunnion.h>
+#include <unistd.h>
+#define S TRUNNION_STR
+#define TOOL(name) S("{\"name\":\"" name "\",\"inputSchema\":{\"type\":\"object\"}}")
+
+static trunnion_status stuck(trunnion_call *call, void *data) {
+  (void)call, (void)data;
+  fputs("stuck\n", stderr);
+  for (;;) pause();
+  return TRUNNION_OK;
+}
+
+static trunnion_status header(trunnion_call *call, void *data) {
+  (void)data;
+  trunnion_str value = S("none");
+  trunnion_call_header(call, S("MCP-name"), &value);
+  return trunnion_call_complete_text(call, value);
+}
+
+static void say(void *line) { fputs(line, stderr); }
+
+static trunnion_status own_loop(trunnion_server *server) {
+  struct pollfd wanted = {.events = POLLIN};
+  if (trunnion_server_start(server, S(""), NULL) || trunnion_server_fd(server, &wanted.fd, NULL)) return 1;
+  do poll(&wanted, 1, -1);
+  while (!trunnion_server_dispatch(server, 0));
+  return 0;
+}
+
+int main(int argc, char **argv) {
+  trunnion_server *server = NULL;
+  int failed = argc != 3 || trunnion_server_new(trunnion_str_from(argv[1]), &server, NULL)
+    || trunnion_server_add_tool(server, TOOL("stuck"), stuck, NULL, NULL, NULL)
+    || trunnion_server_add_tool(server, TOOL("header"), header, "finalized\n", say, NULL)
+    || (strchr(argv[2], ':')      ? trunnion_server_run_http(server, trunnion_str_from(argv[2]), NULL)
+        : strcmp(argv[2], "loop") ? trunnion_server_run_stdio(server, NULL)
+                                  : own_loop(server));
+  say("returned\n");
+  trunnion_server_free(server);
+  while (!failed && !strcmp(argv[2], "linger")) pause();
+  return failed;
+}

@@ -1,0 +1,38 @@
+"""Compiles and runs the programs in docs/c.md."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from harness.protocol import text_of, tool_call
+
+
+@pytest.fixture(scope="session")
+def programs(root, compile_c, tmp_path_factory):
+    """Each program, by the name that it gives its server."""
+    built = {}
+    for code in re.findall(r"^```c\n(.*?)^```", (root / "docs/c.md").read_text(), re.MULTILINE | re.DOTALL):
+        source = tmp_path_factory.mktemp("guide") / "server.c"
+        source.write_text(code)
+        name = re.search(r"trunnion_server_new\(.*?name\W+(\w+)", code)[1]
+        built[name] = compile_c(source, "-Wno-unused-parameter")
+    assert list(built) == ["demo", "planets", "editor"], "each program needs a test here"
+    return built
+
+
+def test_the_first_server(programs, talk_to, checker):
+    client = talk_to(*checker, programs["demo"])
+    assert text_of(client.call("echo", text="héllo")) == "héllo"
+    client.finish()
+
+
+def test_the_test_client(programs, checker):
+    printed = subprocess.run([*checker, programs["planets"]], check=True, stdout=subprocess.PIPE).stdout
+    assert json.loads(printed)["contents"][0]["text"] == "Venus"
+
+
+def test_the_own_loop(programs, talk_to, checker):
+    client = talk_to(*checker, programs["editor"])
+    assert text_of(client.ask(tool_call("render", {}, meta={"progressToken": 1}))) == "rendered"
+    assert [message["params"]["progress"] for message in client.remaining()] == list(range(1, 11))

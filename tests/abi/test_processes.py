@@ -1,0 +1,86 @@
+"""How a whole C process serves and ends."""
+
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+from harness.client import Client
+from harness.processes import eventually, free_port
+from harness.protocol import MODERN, text_of, tool_call
+
+WORKERS = pytest.mark.parametrize("workers", ["null", "2"], ids=["one thread", "workers"])
+
+
+@pytest.fixture(scope="session")
+def host(compile_c):
+    return compile_c(Path(__file__).parent / "host.c")
+
+
+def get_stuck(client):
+    client.start(1, "stuck")
+    eventually(lambda: "stuck" in client.server.stderr, "the handler to start")
+
+
+@WORKERS
+@pytest.mark.parametrize("mode", ["run", "loop"])
+def test_stdio_is_served_and_everything_is_freed(host, talk_to, checker, mode, workers):
+    client = talk_to(*checker, host, f'{{"workers": {workers}}}', mode)
+    assert text_of(client.call("header")) == "none"
+    client.finish(quiet=False)
+    assert client.server.stderr == "returned\nfinalized\n"
+
+
+@WORKERS
+def test_http_is_served_and_everything_is_freed(host, launch, join, checker, workers):
+    port = free_port()
+    server = launch(*checker, host, f'{{"workers": {workers}}}', f"127.0.0.1:{port}")
+    server.port = port
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    eventually(is_listening, "the server to listen")
+    assert text_of(join(server, MODERN).call("header")) == "header"
+    server.child.terminate()
+    assert (server.wait(), server.stderr) == (0, "returned\nfinalized\n")
+
+
+@WORKERS
+def test_a_stuck_handler_does_not_outlive_the_input(host, talk_to, workers):
+    client = talk_to(host, f'{{"workers": {workers}, "limits": {{"eof_grace": 0}}}}', "run")
+    get_stuck(client)
+    client.finish(quiet=False)
+    assert ("returned" in client.server.stderr) == (workers != "null")
+
+
+def test_a_program_that_lingers_cleans_up_and_is_then_ended(host, talk_to):
+    client = talk_to(host, "", "linger")
+    client.finish(quiet=False)
+    assert client.server.stderr == "returned\nfinalized\n"
+
+
+@WORKERS
+def test_a_stuck_handler_does_not_outlive_a_signal(host, talk_to, workers):
+    client = talk_to(host, f'{{"workers": {workers}, "limits": {{"drain": 0}}}}', "run")
+    get_stuck(client)
+    client.server.child.terminate()
+    assert "shutting down" in client.receive()["result"]["content"][0]["text"]
+    assert client.server.wait() == 0
+
+
+def test_a_second_signal_ends_the_drain(host, talk_to):
+    client = talk_to(host, '{"limits": {"drain": 600}}', "run")
+    get_stuck(client)
+    client.server.child.send_signal(signal.SIGINT)
+    client.server.child.send_signal(signal.SIGTERM)
+    assert client.server.wait() in (128 + signal.SIGINT, 128 + signal.SIGTERM)
+
+
+@pytest.mark.parametrize("mode", ["run", "loop"])
+def test_writing_to_a_client_that_left_is_not_fatal(host, launch, mode):
+    server = launch(host, "", mode)
+    server.child.stdout.close()
+    server.child.stdin.raw.write(Client(server, MODERN).encode(tool_call("header", {})) + b"\n")
+    assert server.wait() == 0
