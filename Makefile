@@ -1,0 +1,83 @@
+PREFIX ?= /usr/local
+VENV := .tools/venv/bin
+NODE_TOOLS := tests/node_modules/.bin
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+C_ARCHIVE := trunnion-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+# The product, and the two tools whose dependencies stay out of its lock file.
+CARGO_WORKSPACES := . bench ffi/header
+
+export CARGO_TARGET_DIR := $(CURDIR)/target
+export PATH := $(PATH):$(CURDIR)/.tools/valgrind/bin
+
+.NOTPARALLEL:
+.PHONY: build tools demo test test-rust test-outside test-python test-node lint lint-rust lint-python lint-node \
+	soak bench dist install check-install clean
+
+build:
+	tests/fixture/build
+
+tools:
+	scripts/tools python node
+
+demo:
+	tests/fixture/python/build
+	$(VENV)/python examples/demo/client.py
+
+test: test-rust test-outside test-python test-node
+
+test-rust:
+	cargo test --locked --workspace
+	cargo test --locked --manifest-path bench/Cargo.toml -p bench-driver
+
+test-outside: tools build
+	scripts/tools valgrind
+	$(VENV)/pytest tests -n 2
+
+test-python: tools build
+	$(VENV)/pytest bindings-python/tests -n 2
+
+test-node: tools build
+	node --test --test-timeout=180000 --test-reporter=tap bindings-node/test/*.test.mjs
+
+lint: lint-rust lint-python lint-node
+
+lint-rust:
+	set -e; for workspace in $(CARGO_WORKSPACES); do \
+		cargo fmt --manifest-path $$workspace/Cargo.toml --all --check; \
+		cargo clippy --manifest-path $$workspace/Cargo.toml --locked --workspace --all-targets -- -D warnings; \
+	done
+	cargo clippy --locked -p trunnion --no-default-features -- -D warnings
+
+lint-python: tools
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy --config-file bindings-python/pyproject.toml bindings-python/python
+
+lint-node: tools
+	$(NODE_TOOLS)/eslint .
+	$(NODE_TOOLS)/tsc --project bindings-node --noEmit
+
+soak: tools build
+	scripts/soak
+
+bench: build
+	bench/run
+
+dist: tools
+	rm -rf dist
+	mkdir dist
+	$(VENV)/maturin build --profile dist --manifest-path bindings-python/Cargo.toml --interpreter $(VENV)/python --out dist
+	CARGO_PROFILE=dist npm pack --pack-destination dist
+	CARGO_PROFILE=dist DESTDIR= scripts/install-c dist/$(C_ARCHIVE)
+	cp LICENSE dist/$(C_ARCHIVE)
+	tar -C dist -czf dist/$(C_ARCHIVE).tar.gz $(C_ARCHIVE)
+	rm -r dist/$(C_ARCHIVE)
+
+install:
+	DESTDIR="$(DESTDIR)" scripts/install-c "$(PREFIX)"
+
+check-install: dist
+	$(VENV)/pytest tests/packaging/check_install.py
+
+clean:
+	rm -rf target dist .tools tests/node_modules bench/node_modules bindings-node/dist bindings-node/*.node

@@ -1,0 +1,50 @@
+"""Calls the demo server with the official Python client, in both eras, and prints the exchange."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+
+HERE = Path(__file__).resolve().parent
+SERVER = StdioServerParameters(
+    command=sys.executable, args=[str(HERE / "server.py"), str(HERE.parents[1] / "docs")]
+)
+
+
+def show(direction: str, label: str, value: object = None) -> None:
+    text = "" if value is None else json.dumps(value, ensure_ascii=False)
+    print(f"  {direction} {label} {text[:150]}{'…' if len(text) > 150 else ''}")
+
+
+async def show_progress(progress: float, total: float | None, message: str | None) -> None:
+    if progress in (1, total):
+        show("<-", f"progress {progress:g}/{total:g}", message)
+
+
+async def search(client: Client, arguments: dict[str, Any]) -> Any:
+    show("->", "tools/call search", arguments)
+    result = await client.call_tool("search", arguments, progress_callback=show_progress)
+    if result.is_error:
+        show("<-", "tool error", result.content[0].text)
+    else:
+        show("<-", "result", result.structured_content)
+    return result.structured_content
+
+
+async def main() -> None:
+    for mode in ("auto", "legacy"):
+        async with Client(SERVER, mode=mode) as client:
+            print(f"\nThe official client, on revision {client.protocol_version}")
+            show("->", "tools/list")
+            for tool in (await client.list_tools()).tools:
+                show("<-", tool.name, tool.input_schema)
+            await search(client, {"phrase": "exclusive", "limit": "a few"})
+            uri = (await search(client, {"phrase": "exclusive", "limit": 1}))["result"][0]["uri"]
+            show("->", "resources/read", uri)
+            show("<-", "text", (await client.read_resource(uri)).contents[0].text)
+
+
+asyncio.run(main())

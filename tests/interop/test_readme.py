@@ -1,0 +1,52 @@
+"""The README's servers, the demo and the manual's configuration file, run as they are printed."""
+
+import asyncio
+import re
+import subprocess
+import sys
+
+import pytest
+from harness.processes import LANGUAGES, TESTS
+from mcp import Client, StdioServerParameters
+
+ROOT = TESTS.parent
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+async def add(command, *arguments):
+    server = StdioServerParameters(command=command, args=[str(argument) for argument in arguments])
+    async with Client(server) as client:
+        return (await client.call_tool("add", {"a": 2, "b": 3})).structured_content
+
+
+@pytest.mark.skipif("python" not in LANGUAGES, reason="TRUNNION_LANGS leaves out python")
+def test_the_python_server():
+    assert asyncio.run(add(sys.executable, "-c", block("README.md", "python"))) == {"result": 5}
+
+
+@pytest.mark.skipif("node" not in LANGUAGES, reason="TRUNNION_LANGS leaves out node")
+def test_the_node_server(tmp_path):
+    (modules := tmp_path / "node_modules").mkdir()
+    (modules / "trunnion").symlink_to(ROOT)
+    (modules / "zod").symlink_to(TESTS / "node_modules" / "zod")
+    (script := tmp_path / "server.mjs").write_text(block("README.md", "js"))
+    assert asyncio.run(add("node", script)) == {"result": 5}
+
+
+@pytest.mark.skipif("python" not in LANGUAGES, reason="TRUNNION_LANGS leaves out python")
+def test_the_demo():
+    shown = subprocess.check_output([sys.executable, ROOT / "examples/demo/client.py"], text=True)
+    assert re.findall(r"revision (\S+)", shown) == ["2026-07-28", "2025-11-25"]
+    assert [shown.count(f"<- {label}") for label in ("tool error", "result", "text")] == [2, 2, 2]
+
+
+def test_the_configuration_file(serve, join):
+    client = join(serve(block("docs/configuration.md", "toml")), "2026-07-28")
+    hosts = ("tools.example.com", "other.example.com")
+    assert [client.post({"id": 1, "method": "tools/list"}, {"Host": host}).status for host in hosts] == [
+        200,
+        403,
+    ]
