@@ -12,7 +12,8 @@ use trunnion::host::{self, Answer, Queue};
 use crate::call::Call;
 use crate::workers::Workers;
 
-/// Each but a call reaches Python as a tuple of its name, a number and a value.
+/// Each but a call reaches Python as a tuple of its name, a number and a value. `limits.calls` bounds how many
+/// wait, except for a test client's notifications, which wait for one turn of the loop.
 pub enum Event {
     Call(Call),
     Cancelled(u64),

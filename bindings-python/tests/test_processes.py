@@ -178,6 +178,13 @@ def test_a_server_made_before_a_fork_serves_in_the_child(launch):
     assert (child.communicate()[0], child.returncode) == ("", 0)
 
 
+def test_run_async_serves_stdio_and_returns_at_the_end_of_input(launch):
+    child = launch(f"{PRELUDE}mcp.add_tool(lambda: 'served', 't')\nasyncio.run(mcp.run_async())\nsys.exit(7)")
+    send(child, call("t"))
+    assert "served" in child.stdout.readline()
+    assert (child.communicate(), child.returncode) == (("", "entered\nleft\n"), 7)
+
+
 async def test_run_async_serves_http_leaves_signals_alone_and_drains_when_cancelled(mcp):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

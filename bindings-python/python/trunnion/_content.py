@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -21,6 +22,7 @@ _OPTIONAL_NAMES = """
 _OPTIONAL = _DATA.union(_OPTIONAL_NAMES.split())
 
 
+@functools.lru_cache(maxsize=256)
 def wire_name(name: str) -> str:
     first, *rest = name.split("_")
     return "_meta" if name == "meta" else first + "".join(word.title() for word in rest)

@@ -120,6 +120,12 @@ class Dispatcher:
             elif listener := self.listeners.get(number):
                 listener(name, value)
 
+    def _enter(self, call: Call, arguments: dict[str, Any]) -> tuple[Any, Finish]:
+        invoke, finish = self._handlers[call.handler]
+        context: Context = Context(call, self)
+        current.set(context)
+        return invoke(arguments, context), finish
+
     async def _run_on_loop(self, call: Call, begun: tuple[Awaitable[Any], Finish] | None = None) -> None:
         id = call.watch()
         self._tasks[id] = asyncio.current_task(self.loop)
@@ -129,10 +135,7 @@ class Dispatcher:
             elif (arguments := call.begin()) is None:
                 return
             else:
-                invoke, finish = self._handlers[call.handler]
-                context: Context = Context(call, self)
-                current.set(context)
-                result = invoke(arguments, context)
+                result, finish = self._enter(call, arguments)
             finish(call, await result if inspect.isawaitable(result) else result)
         except BaseException as fault:
             fail(call, fault)
@@ -166,10 +169,7 @@ class Dispatcher:
         if (arguments := call.begin()) is None:
             return
         try:
-            invoke, finish = self._handlers[call.handler]
-            context: Context = Context(call, self)
-            current.set(context)
-            result = invoke(arguments, context)
+            result, finish = self._enter(call, arguments)
             # A lambda, or a decorator's plain wrapper, may stand in front of a coroutine function.
             if hasattr(type(result), "__await__"):
                 self.loop.call_soon_threadsafe(

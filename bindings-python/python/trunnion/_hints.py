@@ -100,6 +100,8 @@ class Shapes:
     def of(self, hint: Any) -> Shape:
         if isinstance(hint, str):  # Python 3.10 leaves the name in `list["Name"]` as it is.
             hint = self._scope.resolve(hint)
+        if type(hint) is type and hint in _SCALARS:
+            return _SCALARS[hint]
         origin, args = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
             return self.marked(args[0], args[1:])
