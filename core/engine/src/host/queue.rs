@@ -1,7 +1,7 @@
 //! The queue by which the engine's threads hand events to a host's.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -13,6 +13,7 @@ pub struct Queue<E> {
     state: Mutex<State<E>>,
     ready: Condvar,
     wake: Box<dyn Fn() + Send + Sync>,
+    this: Weak<Self>,
 }
 
 struct State<E> {
@@ -21,15 +22,30 @@ struct State<E> {
     /// The host has been woken, and has not yet found the queue empty.
     is_awake: bool,
     is_closed: bool,
+    /// Events of which no waiting thread has been told yet.
+    unannounced: usize,
 }
 
-impl<E> Queue<E> {
+/// Tells the host of the events that have gathered when it is dropped, which a runtime does even as it shuts down.
+struct Announcement<E: Send + 'static>(Weak<Queue<E>>);
+
+impl<E: Send + 'static> Queue<E> {
     /// `wake` is called, on any thread and with no lock of the queue's held, when an event arrives after the host
     /// last found the queue empty. So one wake serves a whole batch.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        let state =
-            State { urgent: VecDeque::new(), ordinary: VecDeque::new(), is_awake: false, is_closed: false };
-        Arc::new(Self { state: Mutex::new(state), ready: Condvar::new(), wake: Box::new(wake) })
+        let state = State {
+            urgent: VecDeque::new(),
+            ordinary: VecDeque::new(),
+            is_awake: false,
+            is_closed: false,
+            unannounced: 0,
+        };
+        Arc::new_cyclic(|this| Self {
+            state: Mutex::new(state),
+            ready: Condvar::new(),
+            wake: Box::new(wake),
+            this: this.clone(),
+        })
     }
 
     /// Adds an event, or gives it back if the queue is closed.
@@ -82,12 +98,29 @@ impl<E> Queue<E> {
             return Err(event);
         }
         if is_urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(event);
-        let was_awake = std::mem::replace(&mut state.is_awake, true);
+        state.unannounced += 1;
+        let is_first = state.unannounced == 1;
         drop(state);
-        self.ready.notify_one();
-        if !was_awake {
-            (self.wake)();
+        // On the engine's thread, the other connections that are ready go first, and share the one wake.
+        if let Some(announcement) = is_first.then(|| Announcement(self.this.clone()))
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move { drop(announcement) });
         }
         Ok(())
+    }
+}
+
+impl<E: Send + 'static> Drop for Announcement<E> {
+    fn drop(&mut self) {
+        let Some(queue) = self.0.upgrade() else { return };
+        let mut state = queue.state.lock();
+        let events = std::mem::take(&mut state.unannounced).min(state.urgent.len() + state.ordinary.len());
+        let needs_wake = events > 0 && !std::mem::replace(&mut state.is_awake, true);
+        drop(state);
+        _ = (0..events).all(|_| queue.ready.notify_one());
+        if needs_wake {
+            (queue.wake)();
+        }
     }
 }
