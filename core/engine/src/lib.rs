@@ -16,6 +16,7 @@ pub mod host;
 mod log;
 mod schema;
 mod server;
+mod state;
 mod subscriptions;
 mod system;
 mod transport;
@@ -23,10 +24,12 @@ mod transport;
 #[cfg(feature = "schemars")]
 pub use api::Json;
 pub use api::{
-    Arguments, Builder, Client, ClientError, Completion, Content, Context, Error, IntoOutput, Listener,
-    Message, Method, Prompt, Resource, Result, Server, Tool, ToolResult,
+    Arguments, Builder, Client, ClientError, Completion, Content, Context, Elicited, Error, Handles,
+    InputRequired, IntoOutput, Listener, Message, Method, Prompt, Question, Resource, Result, Server, Tool,
+    ToolResult,
 };
 pub use call::{CallInfo, CallState, CancelReason, Kind};
 pub use config::Config;
 pub use error::{SetupError, SetupErrorKind};
+pub use state::HandleOptions;
 pub use trunnion_protocol::level::Level;

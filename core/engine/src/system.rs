@@ -1,4 +1,4 @@
-//! All that depends on the operating system: the standard streams and signals.
+//! All that depends on the operating system: the standard streams, signals and randomness.
 
 use std::fs::File;
 use std::io;
@@ -107,4 +107,10 @@ impl StopSignals {
             _ = terminate.recv() => {}
         }
     }
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
+    bytes
 }

@@ -10,6 +10,7 @@ pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 pub const LEGACY_RESOURCE_NOT_FOUND: i64 = -32002;
 pub const HEADER_MISMATCH: i64 = -32020;
+pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 pub const TIMED_OUT: i64 = -33008;
 pub const AT_CAPACITY: i64 = -33029;
@@ -73,6 +74,19 @@ impl RpcError {
             data.array("supported", supported.map(|revision| quoted(revision.name())));
         });
         Self::new(UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data).with_status(400)
+    }
+
+    /// `needed` is a capabilities object as JSON text.
+    pub fn missing_capabilities(needed: &str) -> Self {
+        Self::new(MISSING_CAPABILITY, "The client has not declared a capability that this request needs")
+            .with_data(Object::build(|data| data.json("requiredCapabilities", needed)))
+            .with_status(400)
+    }
+
+    /// The one answer to every bad token, so that it tells a forger nothing.
+    pub fn invalid_request_state() -> Self {
+        Self::invalid_params("Invalid or expired requestState")
+            .with_data(r#"{"reason":"invalid_request_state"}"#.into())
     }
 
     /// `limit` names the option that was reached.

@@ -5,6 +5,7 @@
 
 pub mod cursor;
 pub mod error;
+pub mod input;
 pub mod json;
 pub mod level;
 pub mod message;
@@ -13,6 +14,7 @@ pub mod mirror;
 pub mod outgoing;
 pub mod params;
 pub mod revision;
+pub mod seal;
 pub mod shape;
 pub mod shapes;
 pub mod template;

@@ -53,9 +53,27 @@ impl Responder<'_> {
         reply
     }
 
+    /// A modern result that asks the client for input.
+    pub fn input_required(self, fill: impl FnOnce(&mut Object<'_>)) -> Reply {
+        let Ok(reply) = self.typed_result("input_required", None, |result| {
+            fill(result);
+            Ok::<(), Infallible>(())
+        });
+        reply
+    }
+
     /// A result with the members of `meta` in its `_meta`. `fill` writes neither that nor `resultType`.
     pub fn try_result<E>(
         self,
+        meta: Option<Raw<'_>>,
+        fill: impl FnOnce(&mut Object<'_>) -> Result<(), E>,
+    ) -> Result<Reply, E> {
+        self.typed_result("complete", meta, fill)
+    }
+
+    fn typed_result<E>(
+        self,
+        result_type: &str,
         meta: Option<Raw<'_>>,
         fill: impl FnOnce(&mut Object<'_>) -> Result<(), E>,
     ) -> Result<Reply, E> {
@@ -65,7 +83,7 @@ impl Responder<'_> {
         let mut result = Object::begin(message.key("result"));
         fill(&mut result)?;
         if self.revision.is_modern() {
-            result.json("resultType", r#""complete""#);
+            result.string("resultType", result_type);
             let mut merged = Object::begin(result.key("_meta"));
             merged.json(SERVER_INFO, self.server_info);
             merged.extend(meta.unwrap_or(Raw::EMPTY_OBJECT), &[SERVER_INFO]);

@@ -22,6 +22,9 @@ pub struct Params<'a> {
     arguments: Option<Raw<'a>>,
     pub name: Option<Raw<'a>>,
     pub uri: Option<Raw<'a>>,
+    /// These two are `None` for null too.
+    pub request_state: Option<Raw<'a>>,
+    pub input_responses: Option<Raw<'a>>,
     pub meta: Option<Raw<'a>>,
     version: Option<Raw<'a>>,
     capabilities: Option<Raw<'a>>,
@@ -45,6 +48,8 @@ impl<'a> Params<'a> {
                 "uri" => params.uri = Some(value),
                 "arguments" => params.arguments = Some(value),
                 "_meta" => params.meta = Some(value),
+                "requestState" if !value.is(Type::Null) => params.request_state = Some(value),
+                "inputResponses" if !value.is(Type::Null) => params.input_responses = Some(value),
                 _ => {}
             }
         }

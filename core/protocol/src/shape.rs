@@ -8,6 +8,8 @@ use crate::shapes;
 
 pub enum Shape {
     Any(Type),
+    /// An object, or a list of objects.
+    Objects,
     Count,
     /// A number from 0 to 1.
     Fraction,
@@ -54,6 +56,10 @@ impl Shape {
     pub fn copy(&self, out: &mut String, value: Raw<'_>, revision: Revision) -> Result<(), Misfit> {
         match self {
             Self::Any(kind) => expect_type(value, *kind)?,
+            Self::Objects if value.is(Type::Array) => {
+                value.items().try_for_each(|item| expect_type(item, Type::Object))?
+            }
+            Self::Objects => expect_type(value, Type::Object)?,
             Self::Count => expect(value.as_i64().is_some_and(|count| count >= 0), "a whole number")?,
             Self::Fraction => {
                 expect(value.as_f64().is_some_and(|n| (0.0..=1.0).contains(&n)), "a number from 0 to 1")?;

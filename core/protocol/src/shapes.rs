@@ -104,3 +104,39 @@ pub const PROMPT_RESULT: &[Field] = &[DESCRIPTION, required("messages", ListOf(&
 
 pub const COMPLETION: Shape =
     Record(&[required("values", ListOf(&STRING)), optional("total", Count), optional("hasMore", BOOLEAN)]);
+
+const MESSAGE: Field = required("message", STRING);
+
+pub const FORM_QUESTION: &[Field] =
+    &[optional("mode", OneOf(&["form"])), MESSAGE, required("requestedSchema", OBJECT)];
+
+pub const URL_QUESTION: &[Field] = &[MESSAGE, required("url", STRING)];
+
+const SAMPLING_MESSAGE: &[Field] = &[required("role", ROLE), required("content", Shape::Objects)];
+
+pub const SAMPLING_QUESTION: &[Field] = &[
+    required("messages", ListOf(&Record(SAMPLING_MESSAGE))),
+    required("maxTokens", Count),
+    optional("systemPrompt", STRING),
+    optional("includeContext", OneOf(&["none", "thisServer", "allServers"])),
+    optional("temperature", Any(Type::Number)),
+    optional("stopSequences", ListOf(&STRING)),
+    optional("modelPreferences", OBJECT),
+    optional("metadata", OBJECT),
+    optional("tools", ListOf(&OBJECT)),
+    optional("toolChoice", OBJECT),
+];
+
+pub const ELICITATION_ANSWER: &[Field] =
+    &[required("action", OneOf(&["accept", "decline", "cancel"])), optional("content", OBJECT)];
+
+pub const SAMPLING_ANSWER: &[Field] = &[
+    required("role", ROLE),
+    required("content", Shape::Objects),
+    required("model", STRING),
+    optional("stopReason", STRING),
+];
+
+const ROOT: &[Field] = &[required("uri", STRING), optional("name", STRING)];
+
+pub const ROOTS_ANSWER: &[Field] = &[required("roots", ListOf(&Record(ROOT)))];

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use crate::json::{Object, Raw, quoted};
+use crate::json::{Object, quoted};
 
 pub struct Template {
     /// Has one group for each of `variables`.
@@ -85,7 +85,7 @@ impl Template {
             for (name, items, is_list) in &values {
                 let items = items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(",");
                 let value = if *is_list { format!("[{items}]") } else { items };
-                object.quoted_key(Raw::scanned(&quoted(name))).push_str(&value);
+                object.any_key(name).push_str(&value);
             }
         }))
     }

@@ -7,22 +7,21 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot};
-use trunnion_protocol::error::RpcError;
+use tokio::sync::{Notify, mpsc, oneshot};
+use trunnion_protocol::error::{INTERNAL_ERROR, RpcError};
 use trunnion_protocol::json::Raw;
 
 use super::Server;
 use super::context::tree;
-use crate::client::Session;
+use crate::client::{Connected, Session};
 use crate::error::SetupError;
-use crate::transport::memory::Link;
 
 /// Beyond this many unread notifications, the oldest are dropped.
 const MAX_NOTIFICATIONS: usize = 65_536;
 
 /// A client whose requests take the same path as a real one's. Dropping a request's future cancels it.
 pub struct Client {
-    session: Session,
+    session: Connected,
     inbox: Arc<Inbox>,
 }
 
@@ -50,25 +49,52 @@ impl Client {
         Self::connect_with(server, json!({})).await
     }
 
-    /// Connects with any of the options `protocolVersion`, `capabilities`, `clientInfo` and `logLevel`.
+    /// Connects with any of the options `protocolVersion`, `capabilities`, `clientInfo`, `logLevel` and
+    /// `manualRounds`, which hands a modern result that needs input to the caller.
     pub async fn connect_with(server: &Server, options: Value) -> Result<Self, SetupError> {
+        Self::connect_answering(server, options, |_, _| None).await
+    }
+
+    /// Also answers the questions that `capabilities` declares. `answer` gets each one's method and parameters,
+    /// and gives the protocol's result, or `None` to fail the request.
+    pub async fn connect_answering(
+        server: &Server,
+        options: Value,
+        mut answer: impl FnMut(&str, &Value) -> Option<Value> + Send + 'static,
+    ) -> Result<Self, SetupError> {
+        // No longer than the questions that are open.
+        let (asked, mut questions) = mpsc::unbounded_channel();
         let inbox = Arc::<Inbox>::default();
         let filled = inbox.clone();
-        let on_notification = move |message: &str| {
+        let on_message = move |message: &str| {
+            let message = tree(Raw::scanned(message));
+            if let Some(id) = message["id"].as_u64() {
+                _ = asked.send((id, message));
+                return;
+            }
             let mut unread = filled.unread.lock();
             if unread.len() == MAX_NOTIFICATIONS {
                 unread.pop_front();
             }
-            unread.push_back(tree(Raw::scanned(message)));
+            unread.push_back(message);
             filled.arrived.notify_one();
         };
-        let open = |receive| Link::open(&server.engine, &Handle::current(), receive);
-        Ok(Self { session: Session::connect(&options.to_string(), on_notification, open)?, inbox })
+        let session = Session::connect(&server.engine, &Handle::current(), &options.to_string(), on_message)?;
+        let answerer = Arc::downgrade(&session);
+        tokio::spawn(async move {
+            while let Some(((id, question), session)) = questions.recv().await.zip(answerer.upgrade()) {
+                let result = answer(question["method"].as_str().unwrap_or_default(), &question["params"]);
+                let unanswered =
+                    || RpcError::new(INTERNAL_ERROR, "The client has no answer to this question");
+                session.answer(id, result.map(|result| result.to_string()).as_deref().ok_or_else(unanswered));
+            }
+        });
+        Ok(Self { session, inbox })
     }
 
     /// The revision in use.
     pub fn protocol_version(&self) -> &'static str {
-        self.session.revision.name()
+        self.session.revision().name()
     }
 
     /// Sends any request, and gives its result.

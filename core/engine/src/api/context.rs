@@ -12,7 +12,7 @@ use crate::call::{Call, CancelReason};
 /// The call that a handler is serving. It can be cloned and moved to other tasks and threads.
 #[derive(Clone)]
 pub struct Context {
-    call: Call,
+    pub(super) call: Call,
 }
 
 impl Context {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::call::{Call, Outcome};
+use super::InputRequired;
+use crate::call::{Call, Interrupt, Outcome};
 
 /// What a handler returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,6 +21,7 @@ enum Failure {
     Rpc { code: i64, message: String, data: Option<Value> },
     InvalidArguments { path: String, message: String },
     ResourceNotFound,
+    InputRequired(InputRequired),
     Bug(String),
 }
 
@@ -39,6 +41,11 @@ impl Error {
         Self(Failure::ResourceNotFound)
     }
 
+    /// No failure, but the end of this entry: the client is asked, and the handler is entered again.
+    pub fn input_required(round: InputRequired) -> Self {
+        Self(Failure::InputRequired(round))
+    }
+
     /// Adds a tool error's structured content, or a JSON-RPC error's `data`.
     pub fn with_data(mut self, value: Value) -> Self {
         if let Failure::Tool { data, .. } | Failure::Rpc { data, .. } = &mut self.0 {
@@ -51,6 +58,11 @@ impl Error {
         Self(Failure::Bug(detail.into()))
     }
 
+    /// The engine knows of a suspension already, and sends the round whatever the handler ends in.
+    pub(super) fn interrupted(interrupt: Interrupt) -> Self {
+        Self::bug(interrupt.to_string())
+    }
+
     pub(super) fn invalid_arguments(path: String, message: String) -> Self {
         Self(Failure::InvalidArguments { path, message })
     }
@@ -58,6 +70,7 @@ impl Error {
     pub(super) fn complete(&self, call: &Call) {
         let data = match &self.0 {
             Failure::Tool { data, .. } | Failure::Rpc { data, .. } => data.as_ref().map(Value::to_string),
+            Failure::InputRequired(round) => Some(round.requests_json()),
             _ => None,
         };
         _ = call.complete(match &self.0 {
@@ -67,6 +80,9 @@ impl Error {
             }
             Failure::InvalidArguments { path, message } => Outcome::InvalidArguments { path, message },
             Failure::ResourceNotFound => Outcome::ResourceNotFound,
+            Failure::InputRequired(round) => {
+                Outcome::InputRequired { requests: data.as_deref(), state: round.state.as_deref() }
+            }
             Failure::Bug(detail) => Outcome::Bug(detail),
         });
     }

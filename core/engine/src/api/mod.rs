@@ -8,7 +8,9 @@ mod definitions;
 mod error;
 mod finite;
 mod handler;
+mod handles;
 mod output;
+mod questions;
 mod server;
 
 pub use arguments::Arguments;
@@ -17,7 +19,9 @@ pub use content::{Content, Message, ToolResult};
 pub use context::Context;
 pub use definitions::{Completion, Method, Prompt, Resource, Tool};
 pub use error::{Error, Result};
+pub use handles::Handles;
 pub use output::IntoOutput;
 #[cfg(feature = "schemars")]
 pub use output::Json;
+pub use questions::{Elicited, InputRequired, Question};
 pub use server::{Builder, Listener, Server};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
-use trunnion_protocol::json::Object;
+use trunnion_protocol::json::{Object, Raw};
 
 use super::definitions::Members;
 use super::{Arguments, Context, IntoOutput, Method, Prompt, Resource, Result, Tool, arguments, handler};
@@ -88,6 +88,36 @@ impl Server {
         add_prompt(prompt: Prompt) Kind::Prompt;
         /// Adds a JSON-RPC method. Its handler takes the request's `params` and returns an object.
         add_method(method: Method) Kind::Method;
+    }
+
+    /// Replaces the encryption of request state. The engine still writes and checks the claims inside.
+    ///
+    /// `seal` gets the claims and gives a token. `unseal` does the reverse, and must fail for any token that `seal`
+    /// did not make.
+    pub fn set_state_codec<S, U>(
+        &self,
+        seal: impl Fn(String) -> S + Send + Sync + 'static,
+        unseal: impl Fn(String) -> U + Send + Sync + 'static,
+    ) -> Result<(), SetupError>
+    where
+        S: Future<Output = Result<String>> + Send + 'static,
+        U: Future<Output = Result<String>> + Send + 'static,
+    {
+        let read = |arguments: Raw<'_>| Ok(arguments.get_str("input").unwrap_or_default().into_owned());
+        let seal = handler::spawning(read, move |claims, _| seal(claims));
+        self.engine.set_state_codec(seal, handler::spawning(read, move |token, _| unseal(token)))
+    }
+
+    /// Sets the hook that tells whom request state and handles are bound to. It runs before each call.
+    pub fn set_state_principal<P>(&self, hook: impl Fn(Context) -> P + Send + Sync + 'static)
+    where
+        P: Future<Output = Result<Option<String>>> + Send + 'static,
+    {
+        let as_json = move |(), context| {
+            let principal = hook(context);
+            async { principal.await.map(serde_json::Value::from) }
+        };
+        self.engine.set_state_principal(handler::spawning(|_| Ok(()), as_json));
     }
 
     /// Removes a tool, and tells whether there was one. Calls that have begun go on.

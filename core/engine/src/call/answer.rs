@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use trunnion_protocol::error::{INTERNAL_ERROR, RpcError, TIMED_OUT};
 use trunnion_protocol::json::{self, Object, Raw, ScanError, Type};
-use trunnion_protocol::outgoing::{Reply, Responder};
+use trunnion_protocol::outgoing::{CacheHint, Reply, Responder};
 use trunnion_protocol::shape::{self, Field, Misfit};
 use trunnion_protocol::shapes;
 
@@ -69,10 +69,11 @@ impl Text<'_> {
     }
 }
 
-pub(super) fn reply(job: &Job, outcome: Outcome<'_>) -> Result<Reply, Rejected> {
+/// `is_retry` says that earlier rounds went into the outcome.
+pub(super) fn reply(job: &Job, outcome: Outcome<'_>, is_retry: bool) -> Result<Reply, Rejected> {
     let (responder, target) = (job.responder(), &*job.target);
     let reply = match outcome {
-        Outcome::Complete(output) => success(job, checked(output)?)?,
+        Outcome::Complete(output) => success(job, checked(output)?, is_retry)?,
         Outcome::ToolError { message, structured } => {
             let structured = structured.map(scan).transpose()?;
             visible_error(responder, target, INTERNAL_ERROR, message, structured)
@@ -88,7 +89,7 @@ pub(super) fn reply(job: &Job, outcome: Outcome<'_>) -> Result<Reply, Rejected> 
             Some(uri) => responder.error(&RpcError::resource_not_found(uri, responder.revision)),
             None => failure(job, Some("Resource not found")),
         },
-        Outcome::Bug(_) => return Ok(failure(job, None)),
+        Outcome::Bug(_) | Outcome::InputRequired { .. } => return Ok(failure(job, None)),
     };
     let limit = job.origin.scheduler.limits.message_bytes;
     if reply.text.len() > limit {
@@ -108,15 +109,29 @@ pub(super) fn failure(job: &Job, public: Option<&str>) -> Reply {
     visible_error(job.responder(), &job.target, INTERNAL_ERROR, public.unwrap_or(generic), None)
 }
 
+pub(super) fn visible(job: &Job, code: i64, message: &str) -> Reply {
+    visible_error(job.responder(), &job.target, code, message, None)
+}
+
+/// The answer for a handler that went past a limit, which both the client and the log are told.
+pub(super) fn over_limit(job: &Job, what_it_did: &str) -> Reply {
+    let message = format!("The {} {:?} {what_it_did}", job.target.kind.name(), job.target.key);
+    crate::log::error(&message);
+    visible(job, INTERNAL_ERROR, &message)
+}
+
 pub(super) fn cancelled(job: &Job, reason: CancelReason) -> Reply {
     let (code, message) = match reason {
+        CancelReason::Timeout if job.is_asking() => {
+            (TIMED_OUT, "The call timed out waiting for the client to answer")
+        }
         CancelReason::Timeout => (TIMED_OUT, "The call timed out"),
         CancelReason::Shutdown => {
             (INTERNAL_ERROR, "The call was cancelled because the server is shutting down")
         }
         CancelReason::Host | CancelReason::Client => (INTERNAL_ERROR, "The call was cancelled by the server"),
     };
-    visible_error(job.responder(), &job.target, code, message, None)
+    visible(job, code, message)
 }
 
 pub(crate) fn invalid_arguments(responder: Responder<'_>, target: &Target, problems: &[Problem]) -> Reply {
@@ -169,8 +184,12 @@ fn checked(output: Output<'_>) -> Result<Value<'_>, Rejected> {
     })
 }
 
-fn success(job: &Job, value: Value<'_>) -> Result<Reply, Rejected> {
+fn success(job: &Job, value: Value<'_>, is_retry: bool) -> Result<Reply, Rejected> {
     let (whole, fields): (Cow<'_, str>, &[Field]) = match (job.target.kind, value) {
+        (_, Value::Text(text)) if job.target.is_hook => {
+            (Object::build(|all| text.write(all.key("output"))).into(), &[])
+        }
+        (_, Value::Json(_) | Value::Whole(_)) if job.target.is_hook => return Err(Misfit::new("text").into()),
         (Kind::Tool, _) => return tool_result::success(job.responder(), &job.target, value),
         (Kind::Completion, _) => (completion(value)?.into(), &[]),
         (Kind::Resource, Value::Whole(whole)) => (whole.text().into(), shapes::READ_RESULT),
@@ -187,7 +206,8 @@ fn success(job: &Job, value: Value<'_>) -> Result<Reply, Rejected> {
     job.responder().try_result(meta_of(whole)?, |result| {
         shape::copy_members(result, whole, fields, engine_members, revision)?;
         if job.target.kind == Kind::Resource {
-            job.target.cache.write(result, revision);
+            if is_retry { CacheHint { ttl_ms: 0, public: false } } else { job.target.cache }
+                .write(result, revision);
         }
         Ok(())
     })

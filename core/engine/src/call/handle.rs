@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderMap;
+use parking_lot::{Mutex, MutexGuard};
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::json::{self, Raw, ScanError};
 use trunnion_protocol::level::Level;
 use trunnion_protocol::outgoing::Reply;
-use trunnion_protocol::params::{CLIENT_CAPABILITIES, CLIENT_INFO};
 
-use super::{CancelReason, Handshake, Job, Kind, Outcome, answer};
+use super::round::{self, Ending, Notes, Round};
+use super::{CancelReason, Job, Kind, Outcome, answer};
 use crate::log;
 
 /// One entry into a handler. It can be cloned, kept, and used from any thread; no method waits.
@@ -25,6 +26,7 @@ pub struct Call(Arc<Entry>);
 struct Entry {
     job: Arc<Job>,
     ended: AtomicBool,
+    notes: Mutex<Notes>,
 }
 
 /// Why [`Call::complete`] did not deliver an outcome.
@@ -49,8 +51,16 @@ impl fmt::Display for CompleteError {
 impl std::error::Error for CompleteError {}
 
 impl Call {
-    pub(super) fn enter(job: Arc<Job>) -> Self {
-        Self(Arc::new(Entry { job, ended: AtomicBool::new(false) }))
+    pub(super) fn enter(job: Arc<Job>, round: Round) -> Self {
+        Self(Arc::new(Entry { job, ended: AtomicBool::new(false), notes: Mutex::new(Notes::new(round)) }))
+    }
+
+    pub(super) fn job(&self) -> &Job {
+        &self.0.job
+    }
+
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.0.notes.lock()
     }
 
     pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
@@ -111,13 +121,12 @@ impl Call {
 
     /// The client's name and version, if it gave them.
     pub fn client_info(&self) -> Option<Raw<'_>> {
-        self.handshake().map(|said| Raw::scanned(&said.client_info)).or_else(|| self.meta().get(CLIENT_INFO))
+        self.0.job.request.client_info()
     }
 
     /// The capabilities that the client declared.
     pub fn client_capabilities(&self) -> Raw<'_> {
-        let legacy = self.handshake().map(|said| Raw::scanned(&said.capabilities));
-        legacy.or_else(|| self.meta().get(CLIENT_CAPABILITIES)).unwrap_or(Raw::EMPTY_OBJECT)
+        self.0.job.request.client_capabilities()
     }
 
     /// Reports progress, which also restarts a tool's timeout. Tells whether the report was sent: it is not if
@@ -155,12 +164,7 @@ impl Call {
 
     /// Waits until the call is cancelled, which may be never.
     pub(crate) async fn cancelled(&self) -> CancelReason {
-        let job = &self.0.job;
-        let signal = job.cancellation.notified();
-        if job.cancel_reason().is_none() {
-            signal.await;
-        }
-        job.cancel_reason().unwrap_or(CancelReason::Client)
+        self.0.job.cancelled().await
     }
 
     /// Whether [`complete`](Self::complete) has been called.
@@ -168,19 +172,29 @@ impl Call {
         self.0.ended.load(Ordering::SeqCst)
     }
 
-    /// Ends the entry and answers the client.
+    /// Ends the entry and answers the client. If the entry is suspended, its questions are sent instead.
     pub fn complete(&self, outcome: Outcome<'_>) -> Result<(), CompleteError> {
         let job = &self.0.job;
         if self.0.ended.swap(true, Ordering::SeqCst) {
             return Err(CompleteError::Late);
         }
-        if let Outcome::Bug(detail) = outcome {
-            self.0.log_failure(detail);
-        }
-        if job.is_settled() {
-            return self.0.finish(None);
-        }
-        match answer::reply(job, outcome) {
+        let mut notes = self.notes();
+        let (ending, is_retry) = (notes.end(Some(outcome)), notes.round.is_retry);
+        drop(notes);
+        let reply = match ending {
+            Ending::Asks(asking) => return self.0.ask(asking),
+            Ending::Invalid(detail) => Err(answer::Rejected { detail, public: None }),
+            Ending::AsGiven => {
+                if let Outcome::Bug(detail) = outcome {
+                    self.0.log_failure(detail);
+                }
+                if job.is_settled() {
+                    return self.0.finish(None);
+                }
+                answer::reply(job, outcome, is_retry)
+            }
+        };
+        match reply {
             Ok(reply) => self.0.finish(Some(reply)),
             Err(rejected) => {
                 self.0.log_failure(&rejected.detail);
@@ -189,19 +203,28 @@ impl Call {
             }
         }
     }
-
-    fn handshake(&self) -> Option<&Handshake> {
-        self.0.job.request.peer.as_ref()?.handshake.get()
-    }
 }
 
 impl Entry {
+    fn ask(&self, asking: round::Asking) -> Result<(), CompleteError> {
+        if self.job.is_settled() {
+            return self.finish(None);
+        }
+        self.job.origin.scheduler.set_aside(&self.job);
+        round::ask(self.job.clone(), asking);
+        Ok(())
+    }
+
     fn finish(&self, reply: Option<Reply>) -> Result<(), CompleteError> {
         let delivered = self.job.origin.scheduler.release(&self.job, || self.job.settle(reply));
         if delivered { Ok(()) } else { Err(CompleteError::Late) }
     }
 
     fn log_failure(&self, detail: &str) {
+        // What a hook says may hold a token. Whoever called it logs that it failed.
+        if self.job.target.is_hook {
+            return;
+        }
         log::error(&format!("{} {:?} failed: {detail}", self.job.target.kind.name(), self.job.target.key));
     }
 }
@@ -209,6 +232,10 @@ impl Entry {
 impl Drop for Entry {
     fn drop(&mut self) {
         if !*self.ended.get_mut() {
+            if let Ending::Asks(asking) = self.notes.get_mut().end(None) {
+                _ = self.ask(asking);
+                return;
+            }
             if !self.job.is_settled() && !self.job.origin.is_stopping() {
                 self.log_failure("its handler let go of the call without completing it");
             }

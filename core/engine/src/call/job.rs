@@ -1,35 +1,25 @@
 //! One request that needs a handler: its state, its clock, and the rule that it is answered once.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use trunnion_protocol::json::{Object, Raw};
+use trunnion_protocol::error::RpcError;
+use trunnion_protocol::json::Raw;
 use trunnion_protocol::level::Level;
 use trunnion_protocol::message::IdKey;
 use trunnion_protocol::outgoing::{self, Reply, Responder};
 use trunnion_protocol::revision::Revision;
+use trunnion_protocol::seal::Fault;
 
-use super::{Call, CallInfo, CallState, CancelReason, Kind, Origin, Peer, Pending, Sink, Target, answer};
+use super::clock::{Clock, slow_call_notice};
+use super::round::{self, Round};
+use super::{
+    Call, CallInfo, CallState, CancelReason, Kind, Origin, Peer, Pending, Request, Sink, Target, answer,
+};
 use crate::budget::Charge;
-use crate::config::seconds::unless_off;
-
-/// What the client sent. Every text but `uri` is JSON.
-pub(crate) struct Request {
-    pub id: Box<str>,
-    pub revision: Revision,
-    pub arguments: Box<str>,
-    pub uri: Option<Box<str>>,
-    pub meta: Box<str>,
-    pub progress_token: Option<Box<str>>,
-    /// A modern request's own level. A legacy client's is its peer's.
-    pub log_level: Option<Level>,
-    pub headers: Option<Arc<HeaderMap>>,
-    pub peer: Option<Arc<Peer>>,
-}
 
 pub(crate) struct Job {
     pub serial: u64,
@@ -37,81 +27,139 @@ pub(crate) struct Job {
     pub target: Arc<Target>,
     pub origin: Arc<Origin>,
     pub sink: Arc<dyn Sink>,
-    /// Wakes the futures that wait for a cancellation.
-    pub(super) cancellation: Notify,
+    /// What the host's principal hook said, as WTF-8.
+    pub(super) principal: OnceLock<Result<Option<Vec<u8>>, Fault>>,
+    cancellation: Notify,
     arrived: Instant,
-
     /// Held while sending, so that nothing can follow the response.
     state: Mutex<State>,
 }
 
 type CancelListener = Box<dyn FnOnce(CancelReason) + Send>;
 
-#[derive(Default)]
 struct State {
     /// Given up with the answer, since a host may keep a finished call until it collects garbage.
     charge: Option<Charge>,
-    started: bool,
+    phase: CallState,
+    /// What the next entry starts from, unless it is the first of a first request.
+    round: Option<Box<Round>>,
     settled: bool,
     cancelled: Option<CancelReason>,
     listeners: Vec<CancelListener>,
     progress: Option<f64>,
-    notice_at: Option<Instant>,
-    deadline: Option<Instant>,
+    clock: Clock,
 }
 
 impl Job {
-    /// Takes on a request. From here the job answers it, a refusal included.
+    /// Takes on a request, and from here answers it. `refusal` is the answer to its arguments, if they are bad.
     pub fn submit(
         request: Request,
         target: Arc<Target>,
         origin: &Arc<Origin>,
         sink: Arc<dyn Sink>,
+        refusal: Option<Reply>,
     ) -> Arc<Self> {
-        let scheduler = &origin.scheduler;
-        let arrived = Instant::now();
-        let wants_notice = target.kind == Kind::Tool && request.progress_token.is_none();
-        let notice_at =
-            unless_off(scheduler.limits.slow_call).filter(|_| wants_notice).map(|slow| arrived + slow);
-        let held = request.id.len() + request.arguments.len() + request.meta.len();
-        let charge = Some(scheduler.inbound.charge(held + request.uri.as_ref().map_or(0, |uri| uri.len())));
-        origin.unanswered.fetch_add(1, Ordering::SeqCst);
-        let job = Arc::new(Self {
-            serial: scheduler.next_serial(),
-
-            request,
-            target,
-            origin: origin.clone(),
-            sink,
-            cancellation: Notify::new(),
-            arrived,
-            state: Mutex::new(State { charge, notice_at, ..State::default() }),
-        });
-        job.state.lock().deadline = job.last_moment();
+        let (job, scheduler) = (Self::new(request, target, origin, sink), &origin.scheduler);
         if let Some((peer, id)) = job.label() {
             peer.track(id, job.serial, job.clone());
         }
-        match scheduler.admit(&job) {
-            Ok(()) => notice_at
-                .into_iter()
-                .chain(job.last_moment())
-                .min()
-                .into_iter()
-                .for_each(|t| origin.look_at(t)),
-            Err(refusal) => _ = job.settle(Some(job.responder().error(&refusal))),
+        let is_plain =
+            job.request.retry.is_none() && (refusal.is_some() || scheduler.hooks.principal.read().is_none());
+        let refusal = if is_plain {
+            refusal.or_else(|| scheduler.admit(&job, false).err().map(|full| job.responder().error(&full)))
+        } else if scheduler.is_crowded_aside() {
+            Some(job.responder().error(&RpcError::at_capacity("limits.calls")))
+        } else {
+            scheduler.set_aside(&job);
+            round::begin(job.clone(), refusal);
+            None
+        };
+        if refusal.is_some() {
+            job.settle(refusal);
         }
+        job.watch(&job.state.lock());
         job
+    }
+
+    pub(super) fn new(
+        request: Request,
+        target: Arc<Target>,
+        origin: &Arc<Origin>,
+        sink: Arc<dyn Sink>,
+    ) -> Arc<Self> {
+        let (scheduler, arrived) = (&origin.scheduler, Instant::now());
+        let wants_notice = target.kind == Kind::Tool && request.progress_token.is_none();
+        let state = Mutex::new(State {
+            charge: Some(scheduler.inbound.charge(request.bytes())),
+            phase: CallState::Queued,
+            round: None,
+            settled: false,
+            cancelled: None,
+            listeners: Vec::new(),
+            progress: None,
+            clock: Clock::start(arrived, &target, &scheduler.limits, wants_notice),
+        });
+        origin.unanswered.fetch_add(1, Ordering::SeqCst);
+        let (serial, origin, principal, cancellation) =
+            (scheduler.next_serial(), origin.clone(), OnceLock::new(), Notify::new());
+        Arc::new(Self { serial, request, target, origin, sink, principal, cancellation, arrived, state })
+    }
+
+    /// Lines a job that has been set aside up for its handler. One that `has_asked` the client is never refused.
+    pub(super) fn enter(self: &Arc<Self>, round: Round, has_asked: bool) -> Result<(), RpcError> {
+        let mut state = self.state.lock();
+        (state.round, state.phase) = (Some(Box::new(round)), CallState::Queued);
+        if has_asked {
+            state.clock = Clock::start(Instant::now(), &self.target, &self.origin.scheduler.limits, false);
+            self.watch(&state);
+        }
+        drop(state);
+        self.origin.scheduler.admit(self, has_asked)
     }
 
     pub(super) fn start(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        state.started = true;
-        self.restart_timeout(&mut state);
-        if let Some(deadline) = state.deadline {
-            self.origin.look_at(deadline);
-        }
+        state.phase = CallState::Running;
+        state.clock.restart_timeout(self.target.timeout);
+        self.watch(&state);
+        let round = state.round.take();
         drop(state);
-        (self.target.handler)(Call::enter(self.clone()));
+        (self.target.handler)(Call::enter(self.clone(), round.map(|round| *round).unwrap_or_default()));
+    }
+
+    /// Begins the wait for a legacy client's answers. No handler runs meanwhile, so any call can be cancelled.
+    pub(super) fn await_client(&self, patience: Duration) {
+        let mut state = self.state.lock();
+        (state.phase, state.clock) = (CallState::Asking, Clock::waiting(patience));
+        self.watch(&state);
+        let listeners = std::mem::take(&mut state.listeners);
+        drop(state);
+        drop(listeners);
+    }
+
+    pub fn is_asking(&self) -> bool {
+        self.state.lock().phase == CallState::Asking
+    }
+
+    /// Sends a message on the request's stream, unless the request has ended.
+    pub(super) fn send(&self, message: String) -> bool {
+        let state = self.state.lock();
+        !state.settled && self.sink.notify(message)
+    }
+
+    pub(super) fn principal(&self) -> Result<Option<&[u8]>, Fault> {
+        self.principal
+            .get()
+            .map_or(Ok(None), |said| said.as_ref().map(Option::as_deref).map_err(|fault| *fault))
+    }
+
+    /// Waits until the call is cancelled, which may be never.
+    pub(super) async fn cancelled(&self) -> CancelReason {
+        let signal = self.cancellation.notified();
+        if self.cancel_reason().is_none() {
+            signal.await;
+        }
+        self.cancel_reason().unwrap_or(CancelReason::Client)
     }
 
     pub(super) fn responder(&self) -> Responder<'_> {
@@ -126,7 +174,7 @@ impl Job {
 
     /// Stops the call if it can be stopped, with an error for the client if `tell_client`.
     pub fn cancel(&self, reason: CancelReason, tell_client: bool) -> bool {
-        if !self.target.cancellable {
+        if !self.target.cancellable && !self.is_asking() {
             return false;
         }
         let cancelled = self.end(tell_client.then(|| answer::cancelled(self, reason)), Some(reason));
@@ -183,8 +231,8 @@ impl Job {
             return false;
         }
         state.progress = Some(progress);
-        if self.target.kind == Kind::Tool {
-            self.restart_timeout(&mut state);
+        if self.target.kind == Kind::Tool && state.phase == CallState::Running {
+            state.clock.restart_timeout(self.target.timeout);
         }
         let Some(token) = &self.request.progress_token else { return false };
         self.sink.notify(outgoing::notification("notifications/progress", |params| {
@@ -208,10 +256,8 @@ impl Job {
     }
 
     pub(super) fn log(&self, level: Level, logger: Option<&str>, data: Raw<'_>) -> bool {
-        let state = self.state.lock();
-        !state.settled
-            && self.wants_log(level)
-            && self.sink.notify(outgoing::notification("notifications/message", |params| {
+        self.wants_log(level)
+            && self.send(outgoing::notification("notifications/message", |params| {
                 params.string("level", level.name());
                 if let Some(logger) = logger {
                     params.string("logger", logger);
@@ -226,14 +272,12 @@ impl Job {
         if state.settled {
             return None;
         }
-        let is_slow = state.notice_at.take_if(|due| *due <= now).is_some();
-        let is_overdue = state.deadline.take_if(|due| *due <= now).is_some();
-        let next = state.notice_at.into_iter().chain(state.deadline).min();
+        let (due, next) = (state.clock.take_due(now), state.clock.next());
         drop(state);
-        if is_slow && self.wants_log(Level::Notice) {
+        if due.is_slow && self.wants_log(Level::Notice) {
             self.log(Level::Notice, Some("trunnion"), Raw::scanned(&slow_call_notice(&self.info())));
         }
-        if is_overdue {
+        if due.is_overdue {
             self.cancel(CancelReason::Timeout, true);
         }
         next
@@ -247,34 +291,20 @@ impl Job {
             name: self.target.key.clone(),
             request_id: self.request.id.to_string(),
             protocol_version: self.request.revision.name(),
-            state: match (state.started, state.cancelled) {
-                (_, Some(_)) => CallState::Stopping,
-                (true, None) => CallState::Running,
-                (false, None) => CallState::Queued,
-            },
+            state: if state.cancelled.is_some() { CallState::Stopping } else { state.phase },
             elapsed: self.arrived.elapsed(),
         }
     }
 
-    fn restart_timeout(&self, state: &mut State) {
-        let own = self.target.timeout.map(|timeout| Instant::now() + timeout);
-        state.deadline = own.into_iter().chain(self.last_moment()).min();
-    }
-
-    /// When the call ends at the latest, however long it was queued and whatever progress it reports.
-    fn last_moment(&self) -> Option<Instant> {
-        let longest = unless_off(self.origin.scheduler.limits.call_timeout_max);
-        let own = self.target.timeout.filter(|_| self.target.kind != Kind::Tool);
-        longest
-            .filter(|_| self.target.cancellable)
-            .into_iter()
-            .chain(own)
-            .min()
-            .map(|longest| self.arrived + longest)
+    fn watch(&self, state: &State) {
+        if let Some(next) = state.clock.next().filter(|_| !state.settled) {
+            self.origin.look_at(next);
+        }
     }
 
     fn label(&self) -> Option<(&Peer, IdKey)> {
-        Some((self.request.peer.as_deref()?, IdKey::of(Raw::scanned(&self.request.id))?))
+        let peer = self.request.peer.as_deref().filter(|_| !self.target.is_hook)?;
+        Some((peer, IdKey::of(Raw::scanned(&self.request.id))?))
     }
 }
 
@@ -282,16 +312,4 @@ impl Pending for Job {
     fn withdraw(&self) {
         self.cancel(CancelReason::Client, false);
     }
-}
-
-fn slow_call_notice(call: &CallInfo) -> String {
-    let (name, state, seconds) = (&call.name, call.state.name(), call.elapsed.as_secs_f64());
-    Object::build(|notice| {
-        let hint = "Send a progressToken in _meta to follow its progress.";
-        notice
-            .string("message", &format!("The call of {name} is still {state} after {seconds:.1} s. {hint}"));
-        notice.json("requestId", &call.request_id);
-        notice.string("tool", name);
-        notice.string("state", state);
-    })
 }

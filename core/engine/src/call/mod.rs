@@ -1,11 +1,16 @@
 //! Calls: requests that enter a handler, from admission to their one answer.
 
 mod answer;
+mod asking;
+mod clock;
 mod handle;
+mod hooks;
 mod job;
 mod origin;
 mod outcome;
 mod peer;
+mod request;
+mod round;
 mod scheduler;
 mod sink;
 mod target;
@@ -13,10 +18,14 @@ mod tool_result;
 
 pub(crate) use answer::invalid_arguments;
 pub use handle::{Call, CompleteError};
-pub(crate) use job::{Job, Request};
+pub(crate) use hooks::{Codec, Hooks, hook_target};
+pub(crate) use job::Job;
 pub(crate) use origin::Origin;
 pub use outcome::{CancelReason, Outcome, Output};
 pub(crate) use peer::{Handshake, Peer, Pending};
+pub(crate) use request::Request;
+pub use round::Interrupt;
+pub(crate) use round::Retry;
 pub use scheduler::{CallInfo, CallState};
 pub(crate) use scheduler::{SMALL_MESSAGE_BYTES, Scheduler};
 pub(crate) use sink::Sink;

@@ -6,6 +6,13 @@
 pub enum Outcome<'a> {
     /// It has a value.
     Complete(Output<'a>),
+    /// A round built by hand. The handler is entered again with the answers and the state.
+    InputRequired {
+        /// A JSON object of `{method, params}` by key.
+        requests: Option<&'a str>,
+        /// A JSON string.
+        state: Option<&'a str>,
+    },
     /// A failure that the model should see. Outside a tool it is `-32603` with this message.
     ToolError {
         /// Shown to the client.

@@ -1,12 +1,16 @@
 //! What the calls of one client share: a stdio stream, a legacy session or an in-memory connection.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+use trunnion_protocol::json::Raw;
 use trunnion_protocol::level::Level;
 use trunnion_protocol::message::IdKey;
 use trunnion_protocol::revision::Revision;
+
+use super::Sink;
 
 /// A request that has not been answered yet.
 pub(crate) trait Pending: Send + Sync {
@@ -36,15 +40,59 @@ pub(crate) struct Peer {
     /// As set by `logging/setLevel`.
     pub log_level: Mutex<Level>,
     in_flight: Mutex<BTreeMap<Label, Arc<dyn Pending>>>,
+    /// Where a legacy client hears what belongs to none of its requests.
+    pub news: Arc<dyn Sink>,
+    /// Whether `notifications/initialized` has come.
+    is_initialized: watch::Sender<bool>,
+    /// Who waits for the response to each of the server's requests.
+    asked: Mutex<HashMap<u64, oneshot::Sender<String>>>,
 }
 
 impl Peer {
-    pub fn new() -> Arc<Self> {
+    pub fn new(news: Arc<dyn Sink>) -> Arc<Self> {
         Arc::new(Self {
             handshake: OnceLock::new(),
             log_level: Mutex::new(Level::Info),
             in_flight: Mutex::default(),
+            news,
+            is_initialized: watch::Sender::new(false),
+            asked: Mutex::default(),
         })
+    }
+
+    pub fn set_initialized(&self) {
+        self.is_initialized.send_replace(true);
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        *self.is_initialized.borrow()
+    }
+
+    pub(super) async fn initialized(&self) {
+        _ = self.is_initialized.subscribe().wait_for(|&is_initialized| is_initialized).await;
+    }
+
+    pub(super) fn tell(&self, notification: String) {
+        self.news.notify(notification);
+    }
+
+    pub(super) fn expect_response(&self, id: u64) -> oneshot::Receiver<String> {
+        let (sender, receiver) = oneshot::channel();
+        self.asked.lock().insert(id, sender);
+        receiver
+    }
+
+    /// Tells whether the response was still expected.
+    pub(super) fn forget_response(&self, id: u64) -> bool {
+        self.asked.lock().remove(&id).is_some()
+    }
+
+    /// Hands a client's response to the call that asked. One that nobody waits for is dropped.
+    pub fn respond(&self, response: Raw<'_>) {
+        let id = response.get("id").and_then(Raw::as_i64);
+        if let Some(sender) = id.and_then(|id| self.asked.lock().remove(&id.cast_unsigned())) {
+            _ = sender.send(response.text().to_owned());
+        }
     }
 
     pub fn track(&self, id: IdKey, serial: u64, request: Arc<dyn Pending>) {

@@ -8,9 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use trunnion_protocol::error::RpcError;
 
-use super::{CancelReason, Job, Kind};
+use super::{CancelReason, Hooks, Job, Kind};
 use crate::budget::Budget;
 use crate::config::Limits;
+use crate::state::Vault;
 
 /// How far a stream is read ahead of the calls that run, so that cancellations get past a burst.
 const MAX_WAITING: usize = 65_536;
@@ -24,6 +25,8 @@ pub(crate) struct Scheduler {
     pub inbound: Arc<Budget>,
     /// JSON text for modern results.
     pub server_info: String,
+    pub vault: Vault,
+    pub hooks: Hooks,
     next_serial: AtomicU64,
     lanes: Mutex<Lanes>,
 }
@@ -33,6 +36,8 @@ struct Lanes {
     waiting: BTreeMap<u64, Arc<Job>>,
     /// A cancelled call stays here until its handler ends, so that an exclusive tool really runs alone.
     running: BTreeMap<u64, Arc<Job>>,
+    /// Hooks, and calls that wait for a hook or for the client. They hold nothing back.
+    aside: BTreeMap<u64, Arc<Job>>,
     exclusive_running: bool,
     /// Some thread is in `start_waiting`. It will see any room that is made meanwhile.
     starting: bool,
@@ -66,6 +71,8 @@ pub enum CallState {
     Queued,
     /// Its handler has it.
     Running,
+    /// It waits for a legacy client to answer its questions.
+    Asking,
     /// It was cancelled, and its handler has not ended yet.
     Stopping,
 }
@@ -76,17 +83,20 @@ impl CallState {
         match self {
             Self::Queued => "queued",
             Self::Running => "running",
+            Self::Asking => "asking",
             Self::Stopping => "stopping",
         }
     }
 }
 
 impl Scheduler {
-    pub fn new(limits: Limits, server_info: String) -> Arc<Self> {
+    pub fn new(limits: Limits, server_info: String, vault: Vault) -> Arc<Self> {
         Arc::new(Self {
             inbound: Budget::new(limits.buffered_bytes),
             limits,
             server_info,
+            vault,
+            hooks: Hooks::default(),
             next_serial: AtomicU64::new(1),
             lanes: Mutex::default(),
         })
@@ -96,16 +106,17 @@ impl Scheduler {
         self.next_serial.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Starts `job`, or queues it.
-    pub(super) fn admit(&self, job: &Arc<Job>) -> Result<(), RpcError> {
+    /// Starts `job`, or queues it. One that `was_admitted` before is never refused.
+    pub(super) fn admit(&self, job: &Arc<Job>, was_admitted: bool) -> Result<(), RpcError> {
         let mut lanes = self.lanes.lock();
+        lanes.aside.remove(&job.serial);
         let is_full = if job.origin.multiplexed {
             // A reader pauses at `MAX_WAITING`; the margin is for a batch that it has read already.
             lanes.waiting.len() >= 2 * MAX_WAITING
         } else {
             lanes.waiting.len() + lanes.running.len() >= self.limits.calls
         };
-        if is_full {
+        if is_full && !was_admitted {
             return Err(RpcError::at_capacity("limits.calls"));
         }
         if lanes.waiting.is_empty() && self.try_run(&mut lanes, job) {
@@ -120,9 +131,24 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Takes a job that will never start out of the queue.
+    /// Keeps a job in sight that needs no place among the running, and frees the place if it had one.
+    pub(super) fn set_aside(&self, job: &Arc<Job>) {
+        let mut lanes = self.lanes.lock();
+        lanes.remove_running(job);
+        lanes.aside.insert(job.serial, job.clone());
+        drop(lanes);
+        self.start_waiting();
+    }
+
+    pub(super) fn is_crowded_aside(&self) -> bool {
+        self.lanes.lock().aside.len() >= MAX_WAITING
+    }
+
+    /// Forgets a job that has ended outside its handler.
     pub(super) fn unqueue(&self, job: &Job) {
-        let removed = self.lanes.lock().waiting.remove(&job.serial);
+        let mut lanes = self.lanes.lock();
+        let (removed, _aside) = (lanes.waiting.remove(&job.serial), lanes.aside.remove(&job.serial));
+        drop(lanes);
         if removed.is_some() {
             self.start_waiting();
         }
@@ -132,6 +158,7 @@ impl Scheduler {
     /// finds its own answered call in the way of its next, nor a later call's answer before this one's.
     pub fn release<R>(&self, job: &Job, answer: impl FnOnce() -> R) -> R {
         let mut lanes = self.lanes.lock();
+        lanes.aside.remove(&job.serial);
         let keeps_order = !lanes.waiting.is_empty();
         if !keeps_order {
             lanes.remove_running(job);
@@ -184,17 +211,25 @@ impl Scheduler {
 
     pub fn jobs(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Arc<Job>> {
         let lanes = self.lanes.lock();
-        lanes.running.values().chain(lanes.waiting.values()).filter(|job| wanted(job)).cloned().collect()
+        lanes
+            .running
+            .values()
+            .chain(lanes.aside.values())
+            .chain(lanes.waiting.values())
+            .filter(|job| wanted(job))
+            .cloned()
+            .collect()
     }
 
     pub fn calls(&self) -> Vec<CallInfo> {
-        self.jobs(|_| true).iter().map(|job| job.info()).collect()
+        self.jobs(|job| !job.target.is_hook).iter().map(|job| job.info()).collect()
     }
 
     /// Tells whether there was such a call and it could be cancelled.
     pub fn cancel(&self, serial: u64) -> bool {
         let lanes = self.lanes.lock();
-        let job = lanes.running.get(&serial).or(lanes.waiting.get(&serial)).cloned();
+        let job =
+            lanes.running.get(&serial).or(lanes.waiting.get(&serial)).or(lanes.aside.get(&serial)).cloned();
         drop(lanes);
         job.is_some_and(|job| job.cancel(CancelReason::Host, true))
     }

@@ -47,6 +47,8 @@ pub(crate) struct Target {
     pub timeout: Option<Duration>,
     pub exclusive: bool,
     pub cancellable: bool,
+    /// It serves the engine, and not a client.
+    pub is_hook: bool,
     pub output: Option<OutputSchema>,
     pub mime_type: Option<String>,
     pub cache: CacheHint,

@@ -165,6 +165,7 @@ fn target(
         timeout: seconds::unless_off(timeout).filter(|_| cancellable),
         exclusive: flag(given, "exclusive", false)?,
         cancellable,
+        is_hook: false,
         output: output.transpose().map_err(|fault| format!("the output schema {fault}"))?,
         mime_type: given.get_str("mimeType").map(String::from),
         cache: cache.hint(),

@@ -23,6 +23,9 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
         ("limits.definition_bytes", limits.definition_bytes, 1, any),
         ("limits.depth", limits.depth, MIN_DEPTH, MAX_DEPTH),
         ("limits.calls", limits.calls, 1, any),
+        ("limits.rounds", limits.rounds, 1, any),
+        ("limits.journal_bytes", limits.journal_bytes, 1, any),
+        ("limits.marks", limits.marks, 1, any),
         ("limits.connections", limits.connections, 1, any),
         ("limits.sessions", limits.sessions, 1, any),
     ];
@@ -32,6 +35,8 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
     }
     require(!config.name.is_empty(), "name", "a text that is not empty")?;
     require(!limits.session_idle.is_zero(), "limits.session_idle", "more than 0")?;
+    require(!config.state.ttl.is_zero(), "state.ttl", "more than 0")?;
+    require(config.store.url == "memory:", "store.url", "memory:, the only store that there is")?;
     require(!http.keep_alive.is_zero(), "http.keep_alive", "more than 0")?;
     let is_path =
         http.path.starts_with('/') && http.path.parse::<Uri>().is_ok_and(|uri| uri.path() == http.path);

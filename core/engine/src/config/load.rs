@@ -34,7 +34,11 @@ pub(crate) fn resolve(config: Config) -> Result<Config, SetupError> {
     let overrides = if text.trim_start().starts_with('{') {
         parse_json(text).map_err(|fault| in_file(&fault))?
     } else {
-        toml::from_str(text).map_err(|fault| in_file(&fault))?
+        // The error's own text would show the line, which may hold a secret.
+        toml::from_str(text).map_err(|fault: toml::de::Error| {
+            let line = text[..fault.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            in_file(&format_args!("line {line}: {}", fault.message()))
+        })?
     };
     merge(&mut options, overrides);
     typed(&options).map_err(|fault| match line_of(text, &fault.key) {
@@ -58,8 +62,19 @@ fn parse_json(text: &str) -> Result<Value, String> {
 fn typed(options: &Value) -> Result<Config, Fault> {
     let defaults = serde_json::to_value(Config::default()).unwrap_or_default();
     check_keys(options, &defaults, "", &defaults)?;
-    let config: Config = serde_path_to_error::deserialize(options)
-        .map_err(|fault| Fault { key: fault.path().to_string(), message: fault.to_string() })?;
+    let config: Config = serde_path_to_error::deserialize(options).map_err(|fault| {
+        let key = fault.path().to_string();
+        // The usual message would quote the value.
+        let is_secret = key.starts_with("state.secrets");
+        Fault {
+            message: if is_secret {
+                "state.secrets must be a list of strings".into()
+            } else {
+                fault.to_string()
+            },
+            key,
+        }
+    })?;
     check(&config).map_err(|message| Fault { key: message.split(' ').take(1).collect(), message })?;
     Ok(config)
 }

@@ -5,6 +5,7 @@
 mod check;
 mod load;
 pub(crate) mod seconds;
+mod state;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use trunnion_protocol::revision::Revision;
 
 pub(crate) use load::{from_json, resolve};
+pub use state::{State, Store};
 
 /// All the options. In JSON and TOML, durations are seconds.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,6 +46,10 @@ pub struct Config {
     pub limits: Limits,
     /// The HTTP transport.
     pub http: Http,
+    /// Sealed request state and handles.
+    pub state: State,
+    /// Where used tokens and revocations are remembered.
+    pub store: Store,
 }
 
 /// Revisions and leniency.
@@ -90,6 +96,12 @@ pub struct Limits {
     pub depth: usize,
     /// Calls running at once.
     pub calls: usize,
+    /// Rounds of questions in one call.
+    pub rounds: usize,
+    /// The answers, steps and state that one call carries between rounds.
+    pub journal_bytes: usize,
+    /// Used single-use tokens and revoked scopes that are remembered at once.
+    pub marks: usize,
     /// A tool call's time without progress.
     #[serde(with = "seconds")]
     pub call_timeout: Duration,
@@ -154,6 +166,8 @@ impl Default for Config {
             cache: Cache::default(),
             limits: Limits::default(),
             http: Http::default(),
+            state: State::default(),
+            store: Store::default(),
         }
     }
 }
@@ -173,6 +187,9 @@ impl Default for Limits {
             definition_bytes: 4 << 20,
             depth: 100,
             calls: 1024,
+            rounds: 64,
+            journal_bytes: 1 << 20,
+            marks: 1_000_000,
             call_timeout: Duration::from_secs(300),
             call_timeout_max: Duration::from_secs(3600),
             request_timeout: Duration::from_secs(60),

@@ -35,12 +35,13 @@ pub use trunnion_protocol::level::Level;
 pub use self::queue::Queue;
 pub use self::serving::{Client, Serving};
 pub use crate::call::{
-    Call, CallInfo, CallState, CancelReason, CompleteError, Handler, Kind, Outcome, Output,
+    Call, CallInfo, CallState, CancelReason, CompleteError, Handler, Interrupt, Kind, Outcome, Output,
 };
 pub use crate::client::Answer;
 use crate::config::{self, Config};
 pub use crate::error::{SetupError, SetupErrorKind};
 use crate::server::Engine;
+pub use crate::state::HandleOptions;
 pub use crate::transport::Transport;
 
 /// A server. It has no thread until it is started or connected to, so a process may fork before that.
@@ -74,6 +75,21 @@ impl Host {
     /// one. Its handler is dropped when its last call has been let go of.
     pub fn remove(&self, kind: Kind, key: &str) -> Result<bool, SetupError> {
         self.engine.remove(kind, key)
+    }
+
+    /// Replaces the encryption of request state. The engine still writes and checks the claims inside.
+    ///
+    /// A hook is called as a [`Kind::Method`] whose arguments are `{"input": text}`, and completes with text. `seal`
+    /// gets the claims and gives a token, and `unseal` does the reverse. Any other outcome is a failure, whose
+    /// detail is never logged. Hooks have `limits.request_timeout`, and do not count against `limits.calls`.
+    pub fn set_state_codec(&self, seal: Handler, unseal: Handler) -> Result<(), SetupError> {
+        self.engine.set_state_codec(seal, unseal)
+    }
+
+    /// Sets the hook that tells whom state and handles are bound to. It runs before each call, sees that call's
+    /// metadata and headers, and completes with text, or with nothing for nobody.
+    pub fn set_state_principal(&self, hook: Handler) {
+        self.engine.set_state_principal(hook);
     }
 
     /// Tells clients to list tools, prompts or resources again.

@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
-use super::{Answer, Host, SetupError, Transport};
-use crate::client::Session;
-use crate::transport::memory::Link;
+use super::{Answer, Host, RpcError, SetupError, Transport};
+use crate::client::{Connected, Session};
 
 /// A running transport. Dropping it stops the transport, without waiting.
 pub struct Serving {
@@ -22,7 +21,7 @@ pub struct Serving {
 
 /// An in-memory client. Dropping it cancels its requests, whose callbacks then get an error.
 pub struct Client {
-    session: Session,
+    session: Connected,
     _clock: Clock,
 }
 
@@ -54,16 +53,17 @@ impl Host {
 
     /// Connects a client through the same path as a transport's, and does its handshake.
     ///
-    /// `options` is a JSON object with any of `protocolVersion`, `capabilities`, `clientInfo` and `logLevel`.
-    /// `on_notification` gets each whole notification as JSON text.
+    /// `options` is a JSON object with any of `protocolVersion`, `capabilities`, `clientInfo`, `logLevel` and
+    /// `manualRounds`. `on_message` gets each notification as JSON text, and in both eras each question as a request,
+    /// whose integer `id` is for [`Client::answer`]. With `manualRounds`, a modern result that needs input goes to the
+    /// caller instead.
     pub fn connect(
         &self,
         options: &str,
-        on_notification: impl Fn(&str) + Send + Sync + 'static,
+        on_message: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Client, SetupError> {
         let runtime = new_runtime(1)?;
-        let session =
-            Session::connect(options, on_notification, |to| Link::open(&self.engine, runtime.handle(), to))?;
+        let session = Session::connect(&self.engine, runtime.handle(), options, on_message)?;
         let clock = Serving::spawn(None, |stop| move || runtime.block_on(stop.notified()))?;
         Ok(Client { session, _clock: Clock(clock) })
     }
@@ -117,12 +117,12 @@ impl Drop for Serving {
 impl Client {
     /// The revision in use.
     pub fn protocol_version(&self) -> &'static str {
-        self.session.revision.name()
+        self.session.revision().name()
     }
 
     /// The result of `initialize` or `server/discover`, as JSON text.
     pub fn introduction(&self) -> &str {
-        &self.session.introduction
+        self.session.introduction()
     }
 
     /// Sends a request whose `params` are a JSON object, adding the revision's metadata to their `_meta`. Gives
@@ -134,6 +134,11 @@ impl Client {
         on_answer: impl FnOnce(Answer) + Send + 'static,
     ) -> u64 {
         self.session.request(method, params, on_answer)
+    }
+
+    /// Answers a question with the protocol's result as JSON text. An error fails the request that raised it.
+    pub fn answer(&self, question: u64, answer: Result<&str, RpcError>) {
+        self.session.answer(question, answer);
     }
 
     /// Cancels a request. Its callback gets an error at once, unless it has been called.

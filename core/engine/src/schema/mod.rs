@@ -39,7 +39,7 @@ impl Schema {
         jsonschema::meta::validate(&tree).map_err(|fault| {
             format!("is not a valid JSON Schema at {:?}: {fault}", fault.instance_path().as_str())
         })?;
-        let schema = Self { text: schema.text().into(), validator: OnceLock::new(), terse: OnceLock::new() };
+        let schema = Self::unchecked(schema);
         // The meta-schema lets bad patterns and dangling references through.
         if ["\"pattern", "\"$ref", "\"$dynamicRef", "\"$recursiveRef", "\"$id"]
             .iter()
@@ -48,6 +48,11 @@ impl Schema {
             schema.validator().map_err(|fault| format!("cannot be used: {fault}"))?;
         }
         Ok((schema, tree))
+    }
+
+    /// For a schema that has been checked before.
+    pub fn unchecked(schema: Raw<'_>) -> Self {
+        Self { text: schema.text().into(), validator: OnceLock::new(), terse: OnceLock::new() }
     }
 
     pub fn raw(&self) -> Raw<'_> {

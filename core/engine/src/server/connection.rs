@@ -19,18 +19,23 @@ use crate::subscriptions::{Filter, Subscription};
 pub(crate) struct Connection {
     engine: Arc<Engine>,
     pub peer: Arc<Peer>,
-    /// Where a legacy client hears of changes.
-    news: Arc<dyn Sink>,
+
     /// Set by the first valid modern request, as the peer's handshake is by `initialize`.
     is_modern: AtomicBool,
-    is_initialized: AtomicBool,
+    is_closed: AtomicBool,
+
     subscription: OnceLock<Arc<Subscription>>,
 }
 
 impl Connection {
     pub fn new(engine: Arc<Engine>, news: Arc<dyn Sink>) -> Self {
-        let (is_modern, is_initialized, subscription) = Default::default();
-        Self { engine, peer: Peer::new(), news, is_modern, is_initialized, subscription }
+        Self {
+            engine,
+            peer: Peer::new(news),
+            is_modern: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
+            subscription: OnceLock::new(),
+        }
     }
 
     /// The revision that `initialize` settled on.
@@ -71,6 +76,9 @@ impl Connection {
 
     /// Cancels what the client still has in flight, and tells it nothing more.
     pub fn close(&self) {
+        if self.is_closed.swap(true, SeqCst) {
+            return;
+        }
         self.peer.withdraw_all();
         if let Some(subscription) = self.subscription.get() {
             subscription.withdraw();
@@ -88,7 +96,11 @@ impl Connection {
                 self.notification(&method, params);
                 delivery.sink.finish(None);
             }
-            Ok(Message::Request(_) | Message::Response) => delivery.sink.finish(None),
+            Ok(Message::Request(_)) => delivery.sink.finish(None),
+            Ok(Message::Response) => {
+                self.peer.respond(value);
+                delivery.sink.finish(None);
+            }
             Err(refusal) => self.refuse(&refusal, &delivery),
         }
     }
@@ -109,7 +121,7 @@ impl Connection {
                 id.iter().flat_map(|id| self.peer.in_flight(id)).for_each(|request| request.withdraw());
             }
             ("notifications/initialized", Some(subscription)) => {
-                self.is_initialized.store(true, SeqCst);
+                self.peer.set_initialized();
                 subscription.change(Filter::unmute);
             }
             _ => {}
@@ -167,7 +179,7 @@ impl Connection {
             return Err(RpcError::invalid_request(format!("Send initialize first{modern}")));
         };
         // On HTTP a request can overtake the notification.
-        if delivery.origin.multiplexed && !self.is_initialized.load(SeqCst) {
+        if delivery.origin.multiplexed && !self.peer.is_initialized() {
             return Err(RpcError::invalid_request("Send notifications/initialized first"));
         }
         Ok(revision)
@@ -236,7 +248,7 @@ impl Connection {
         self.peer.handshake.set(Handshake { revision, client_info, capabilities }).map_err(|_| again())?;
         let filter = Filter::for_legacy(engine.config.protocol.list_changed);
         self.subscription.get_or_init(|| {
-            engine.subscriptions.open(filter, None, None, delivery.origin, self.news.clone())
+            engine.subscriptions.open(filter, None, None, delivery.origin, self.peer.news.clone())
         });
         Ok(engine.initialization(engine.responder(request, revision)))
     }

@@ -14,7 +14,7 @@ use trunnion_protocol::revision::Revision;
 use trunnion_protocol::template::Match;
 
 use super::{Delivery, Engine, Ongoing, modern};
-use crate::call::{self, Job, Kind, Peer};
+use crate::call::{self, Job, Kind, Peer, Retry};
 use crate::catalog::Definition;
 use crate::subscriptions::Filter;
 
@@ -51,33 +51,40 @@ impl Engine {
                 let (id, peer) = (Some(admitted.request.id), admitted.peer.cloned());
                 return Some(self.subscriptions.open(filter, id, peer, delivery.origin, delivery.sink));
             }
-            Ok(Step::Enter(Entrance { definition, arguments, uri })) => {
-                match self.validate(&definition, Raw::scanned(&arguments)) {
-                    Err(problems) => call::invalid_arguments(responder, &definition.target, &problems),
-                    Ok(arguments) => {
-                        let request = call::Request {
-                            id: responder.id.into(),
-                            revision: admitted.revision,
-                            arguments: arguments.into(),
-                            uri: uri.map(Into::into),
-                            meta: admitted.params.meta.unwrap_or(Raw::EMPTY_OBJECT).text().into(),
-                            progress_token: admitted.params.progress_token.map(|token| token.text().into()),
-                            log_level: admitted.log_level,
-                            headers: delivery.headers,
-                            peer: admitted.peer.cloned(),
-                        };
-                        return Some(Job::submit(
-                            request,
-                            definition.target.clone(),
-                            delivery.origin,
-                            delivery.sink,
-                        ));
-                    }
-                }
-            }
+            Ok(Step::Enter(entrance)) => return Some(self.submit(entrance, admitted, delivery)),
         };
         delivery.sink.finish(Some(reply));
         None
+    }
+
+    fn submit(&self, entrance: Entrance<'_>, admitted: &Admitted<'_>, delivery: Delivery<'_>) -> Arc<Job> {
+        let (Entrance { definition, arguments: sent, uri }, params) = (entrance, admitted.params);
+        let (responder, target) = (self.responder(admitted.request, admitted.revision), &definition.target);
+        let (coerced, refusal) = match self.validate(&definition, Raw::scanned(&sent)) {
+            Ok(Cow::Owned(coerced)) => (Some(coerced), None),
+            Ok(Cow::Borrowed(_)) => (None, None),
+            Err(problems) => (None, Some(call::invalid_arguments(responder, target, &problems))),
+        };
+        let text = |value: Option<Raw<'_>>| value.map(|value| value.text().into());
+        let has_rounds = matches!(target.kind, Kind::Tool | Kind::Prompt | Kind::Resource);
+        let is_retry = has_rounds && params.request_state.or(params.input_responses).is_some();
+        let request = call::Request {
+            id: responder.id.into(),
+            revision: admitted.revision,
+            sent_arguments: coerced.as_ref().map(|_| Box::from(&*sent)),
+            arguments: coerced.map_or_else(|| sent.into(), Into::into),
+            uri: uri.map(Into::into),
+            meta: params.meta.unwrap_or(Raw::EMPTY_OBJECT).text().into(),
+            progress_token: text(params.progress_token),
+            retry: is_retry.then(|| Retry {
+                state: text(params.request_state),
+                responses: text(params.input_responses),
+            }),
+            log_level: admitted.log_level,
+            headers: delivery.headers,
+            peer: admitted.peer.cloned(),
+        };
+        Job::submit(request, target.clone(), delivery.origin, delivery.sink, refusal)
     }
 
     pub(super) fn responder<'a>(&'a self, request: &Request<'a>, revision: Revision) -> Responder<'a> {

@@ -20,11 +20,13 @@ use trunnion_protocol::revision::Revision;
 pub(crate) use connection::Connection;
 pub(crate) use run::{Ending, Run};
 
-use crate::call::{Handler, Kind, Origin, Pending, Scheduler, Sink};
+use crate::call::{Codec, Handler, Kind, Origin, Pending, Scheduler, Sink, hook_target};
 use crate::catalog::{Catalog, Definition};
 use crate::config::{self, Config};
 use crate::error::SetupError;
+use crate::state::{NEEDS_STORE, Vault};
 use crate::subscriptions::Subscriptions;
+use crate::system::random_bytes;
 
 pub(crate) struct Engine {
     pub config: Config,
@@ -59,7 +61,7 @@ impl Engine {
         let is_served =
             |revision: &Revision| config.protocol.versions.iter().any(|name| name == revision.name());
         Ok(Arc::new(Self {
-            scheduler: Scheduler::new(config.limits.clone(), server_info),
+            scheduler: Scheduler::new(config.limits.clone(), server_info, Vault::new(&config)?),
             subscriptions: Subscriptions::default(),
             revisions: Revision::NEWEST_FIRST.into_iter().filter(is_served).collect(),
             catalog: Catalog::default(),
@@ -100,6 +102,23 @@ impl Engine {
         }
     }
 
+    pub fn set_state_codec(&self, seal: Handler, unseal: Handler) -> Result<(), SetupError> {
+        if self.config.state.single_use {
+            return Err(SetupError::config(format!(
+                "with a codec of the host's, state.single_use {NEEDS_STORE}"
+            )));
+        }
+        let [seal, unseal] =
+            [("seal", seal), ("unseal", unseal)].map(|(name, hook)| hook_target(name, hook, &self.config));
+        let _replaced = self.scheduler.hooks.codec.write().replace(Codec { seal, unseal });
+        Ok(())
+    }
+
+    pub fn set_state_principal(&self, hook: Handler) {
+        let _replaced =
+            self.scheduler.hooks.principal.write().replace(hook_target("principal", hook, &self.config));
+    }
+
     pub fn stop(&self) {
         self.stop.send_replace(());
     }
@@ -133,10 +152,4 @@ fn list_of(kind: Kind) -> Option<List> {
         Kind::Resource => Some(List::Resources),
         Kind::Completion | Kind::Method => None,
     }
-}
-
-pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
-    bytes
 }

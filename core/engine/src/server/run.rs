@@ -1,7 +1,7 @@
 //! The life of one transport in the engine, and its orderly end.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -23,6 +23,7 @@ pub(crate) struct Run {
     pub engine: Arc<Engine>,
     pub origin: Arc<Origin>,
     watchdog: AbortHandle,
+    is_closed: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,7 @@ impl Run {
         let origin = Origin::new(engine.scheduler.clone(), runtime.clone(), multiplexed);
         Self {
             engine: engine.clone(),
+            is_closed: AtomicBool::new(false),
             watchdog: runtime.spawn(origin.clone().watch()).abort_handle(),
             origin,
         }
@@ -58,7 +60,12 @@ impl Run {
         };
         let all_answered = || self.origin.unanswered.load(Ordering::SeqCst) == 0;
         let (mut deadline, mut backlog) = (Instant::now() + grace, scheduler.waiting());
+        // No answer can arrive once the input has ended or the listener has closed.
+        let is_deaf = ending != Ending::Stopped || !self.origin.multiplexed;
         while Instant::now() < deadline && !all_answered() {
+            if is_deaf {
+                self.give_up_asking(ending);
+            }
             tokio::time::sleep(POLL).await;
             // Reading far ahead finds the end of a piped burst early. That must not cost its calls their turn.
             let earlier = std::mem::replace(&mut backlog, scheduler.waiting());
@@ -71,6 +78,7 @@ impl Run {
         let unwound = Instant::now() + UNWIND;
         while !all_answered() || (Instant::now() < unwound && !self.origin.jobs().is_empty()) {
             tokio::time::sleep(POLL).await;
+            self.give_up_asking(ending);
             // A cancelled handler that never ends must not keep an exclusive tool, and so the process, waiting.
             if Instant::now() >= unwound + limits.drain {
                 self.origin
@@ -79,6 +87,23 @@ impl Run {
                     .filter(|job| job.is_settled())
                     .for_each(|job| scheduler.release(job, || ()));
             }
+        }
+    }
+
+    /// Cancels what is left, at once.
+    pub fn close(&self) {
+        if !self.is_closed.swap(true, Ordering::SeqCst) {
+            self.origin.refuse_new_work();
+            self.engine.subscriptions.close_all(&self.origin);
+            self.cancel_calls(true);
+            self.watchdog.abort();
+            self.engine.runs.fetch_sub(1, Ordering::SeqCst);
+        }
+    }
+
+    fn give_up_asking(&self, ending: Ending) {
+        for job in self.origin.jobs().iter().filter(|job| job.is_asking()) {
+            job.cancel(CancelReason::Shutdown, ending == Ending::Stopped);
         }
     }
 
@@ -92,10 +117,6 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.origin.refuse_new_work();
-        self.engine.subscriptions.close_all(&self.origin);
-        self.cancel_calls(true);
-        self.watchdog.abort();
-        self.engine.runs.fetch_sub(1, Ordering::SeqCst);
+        self.close();
     }
 }

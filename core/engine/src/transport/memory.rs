@@ -11,7 +11,6 @@ use trunnion_protocol::outgoing::Reply;
 use crate::call::Sink;
 use crate::server::{Connection, Delivery, Engine, Run};
 
-/// Dropping it cancels what is in flight.
 pub(crate) struct Link {
     connection: Connection,
     sink: Arc<dyn Sink>,
@@ -33,6 +32,12 @@ impl Link {
             sink,
             run: Run::begin(engine, runtime, true),
         }
+    }
+
+    /// Cancels what is in flight. Dropping the link afterwards touches no call.
+    pub fn close(&self) {
+        self.connection.close();
+        self.run.close();
     }
 
     pub fn send(&self, message: &str) {

@@ -1,5 +1,6 @@
 //! JSON kept as text, so that large integers, key order and lone surrogates survive.
 
+mod canonical;
 mod id_finder;
 mod number;
 mod raw;
@@ -7,6 +8,7 @@ mod rewrite;
 mod scan;
 mod write;
 
+pub use canonical::canonical;
 pub use id_finder::IdFinder;
 pub use raw::{Raw, Type, pointer_step};
 pub use rewrite::{

@@ -39,7 +39,7 @@ pub(super) fn lost_fraction(text: &str) -> Option<f64> {
 }
 
 /// An unsigned number's digits without the point, how many of them came after it, and its exponent.
-fn parts(unsigned: &str) -> (String, usize, &str) {
+pub(super) fn parts(unsigned: &str) -> (String, usize, &str) {
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     ([whole, fraction].concat(), fraction.len(), exponent)

@@ -83,6 +83,10 @@ impl<'a> Object<'a> {
         self.member(["\"", key, "\":"])
     }
 
+    pub fn any_key(&mut self, key: &str) -> &mut String {
+        self.member([&quoted(key), ":"])
+    }
+
     pub fn quoted_key(&mut self, key: Raw<'_>) -> &mut String {
         self.member([key.text(), ":"])
     }

@@ -14,7 +14,8 @@ use super::negotiate::Accepts;
 use super::stream::{Resumption, Stream};
 use crate::budget::Budget;
 use crate::call::Sink as _;
-use crate::server::{Connection, Engine, random_bytes};
+use crate::server::{Connection, Engine};
+use crate::system::random_bytes;
 
 /// An ended stream can be resumed for this long, unless room runs short.
 const RESUMABLE_FOR: Duration = Duration::from_secs(300);

@@ -1,0 +1,75 @@
+//! The host's replacements for parts of sealing. Each runs as a call of its own, on the host's threads and with a deadline.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot;
+use trunnion_protocol::json::{Object, Raw};
+use trunnion_protocol::outgoing::Reply;
+
+use super::{Handler, Job, Kind, Request, Sink, Target};
+use crate::config::Config;
+use crate::config::seconds::unless_off;
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub codec: RwLock<Option<Codec>>,
+    pub principal: RwLock<Option<Arc<Target>>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Codec {
+    pub seal: Arc<Target>,
+    pub unseal: Arc<Target>,
+}
+
+/// The hook failed, ran out of time or gave something other than text. What it said may hold a token, and is dropped.
+pub(super) struct HookFailed;
+
+struct Forward(Mutex<Option<oneshot::Sender<Option<Reply>>>>);
+
+pub(crate) fn hook_target(name: &str, handler: Handler, config: &Config) -> Arc<Target> {
+    Arc::new(Target {
+        kind: Kind::Method,
+        key: name.into(),
+        handler,
+        timeout: unless_off(config.limits.request_timeout),
+        exclusive: false,
+        cancellable: true,
+        is_hook: true,
+        output: None,
+        mime_type: None,
+        cache: config.cache.hint(),
+    })
+}
+
+/// Runs a hook on behalf of `job`, whose metadata and headers it sees. Gives its text as WTF-8, if it gave any.
+pub(super) async fn run(hook: Arc<Target>, job: &Job, input: &str) -> Result<Option<Vec<u8>>, HookFailed> {
+    let request = Request {
+        arguments: Object::build(|arguments| arguments.string("input", input)).into(),
+        progress_token: None,
+        retry: None,
+        sent_arguments: None,
+        ..job.request.clone()
+    };
+    let (sender, receiver) = oneshot::channel();
+    let hook = Job::new(request, hook, &job.origin, Arc::new(Forward(Mutex::new(Some(sender)))));
+    // It takes no place among the running calls, or an exclusive tool could wait for ever on its own hook.
+    job.origin.scheduler.set_aside(&hook);
+    hook.start();
+    let reply = receiver.await.ok().flatten().ok_or(HookFailed)?;
+    let result = Raw::scanned(&reply.text).get("result").ok_or(HookFailed)?;
+    Ok(result.get("output").and_then(Raw::as_wtf8).map(Into::into))
+}
+
+impl Sink for Forward {
+    fn notify(&self, _: String) -> bool {
+        false
+    }
+
+    fn finish(&self, reply: Option<Reply>) {
+        if let Some(sender) = self.0.lock().take() {
+            _ = sender.send(reply);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a client sent, kept for as long as its call lasts.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use trunnion_protocol::json::Raw;
+use trunnion_protocol::level::Level;
+use trunnion_protocol::params::{CLIENT_CAPABILITIES, CLIENT_INFO};
+use trunnion_protocol::revision::Revision;
+
+use super::{Handshake, Peer, Retry};
+
+/// Every text but `uri` is JSON.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub id: Box<str>,
+    pub revision: Revision,
+    pub arguments: Box<str>,
+    /// The arguments before they were coerced, if they were. Sealed state is bound to these.
+    pub sent_arguments: Option<Box<str>>,
+    pub uri: Option<Box<str>>,
+    pub meta: Box<str>,
+    pub progress_token: Option<Box<str>>,
+    pub retry: Option<Retry>,
+    /// A modern request's own level. A legacy client's is its peer's.
+    pub log_level: Option<Level>,
+    pub headers: Option<Arc<HeaderMap>>,
+    pub peer: Option<Arc<Peer>>,
+}
+
+impl Request {
+    pub(super) fn bytes(&self) -> usize {
+        let retry = self.retry.iter().flat_map(|retry| [&retry.state, &retry.responses]);
+        let optional = [&self.sent_arguments, &self.uri].into_iter().chain(retry).flatten();
+        [&self.id, &self.arguments, &self.meta].into_iter().chain(optional).map(|text| text.len()).sum()
+    }
+
+    pub(super) fn client_info(&self) -> Option<Raw<'_>> {
+        self.handshake()
+            .map(|said| Raw::scanned(&said.client_info))
+            .or_else(|| Raw::scanned(&self.meta).get(CLIENT_INFO))
+    }
+
+    pub(super) fn client_capabilities(&self) -> Raw<'_> {
+        let legacy = self.handshake().map(|said| Raw::scanned(&said.capabilities));
+        legacy.or_else(|| Raw::scanned(&self.meta).get(CLIENT_CAPABILITIES)).unwrap_or(Raw::EMPTY_OBJECT)
+    }
+
+    fn handshake(&self) -> Option<&Handshake> {
+        self.peer.as_ref()?.handshake.get()
+    }
+}

@@ -1,0 +1,46 @@
+//! Taking in a client's answers, before the handler is entered again.
+
+use trunnion_protocol::error::{RpcError, excerpt};
+use trunnion_protocol::input::{self, Awaited, Journal};
+use trunnion_protocol::json::{Object, Raw};
+
+use super::Round;
+use crate::schema::{Schema, join};
+
+/// The round that starts from `journal` and `state`, once it has `responses`, which is an object.
+///
+/// Answers to the journal's awaited questions are checked in full and join it, and other keys are ignored. If it
+/// awaits none, the round was built by hand, and the handler gets whatever has the shape of an answer.
+pub(super) fn accept(
+    mut journal: Journal,
+    state: Option<String>,
+    responses: Option<Raw<'_>>,
+) -> Result<Round, RpcError> {
+    let awaited = std::mem::take(&mut journal.awaited);
+    let mut by_hand = Vec::new();
+    for (key, answer) in responses.unwrap_or(Raw::EMPTY_OBJECT).members() {
+        let malformed =
+            |fault: String| RpcError::invalid_params(format!("Invalid answer to {}: {fault}", excerpt(&key)));
+        if let Some(question) = awaited.get(&*key) {
+            let answer = check(question, answer).map_err(malformed)?;
+            journal.answers.insert(key.into_owned(), (question.digest.clone(), answer));
+        } else if awaited.is_empty()
+            && let Some(answer) =
+                input::check_unasked(answer).map_err(|misfit| malformed(misfit.to_string()))?
+        {
+            by_hand.push((key, answer));
+        }
+    }
+    let write =
+        |all: &mut Object<'_>| by_hand.iter().for_each(|(key, answer)| all.any_key(key).push_str(answer));
+    let responses = responses.filter(|_| awaited.is_empty()).map(|_| Object::build(write));
+    Ok(Round { journal, state, responses, is_retry: true })
+}
+
+fn check(question: &Awaited, answer: Raw<'_>) -> Result<String, String> {
+    let answer = input::check_answer(question.topic, answer).map_err(|misfit| misfit.to_string())?;
+    if let Some((schema, content)) = question.schema.as_deref().zip(Raw::scanned(&answer).get("content")) {
+        Schema::unchecked(Raw::scanned(schema)).check(content).map_err(|problems| join(problems, "; "))?;
+    }
+    Ok(answer)
+}
