@@ -6,7 +6,7 @@ import statistics
 import sys
 from contextlib import ExitStack
 
-from . import report
+from . import report, sealing
 from .plan import FLOOR, JIT_WARM_UP_CALLS, LANGUAGES, WORKLOADS, Round, Workload
 from .servers import BenchError, launcher, serving
 
@@ -14,7 +14,8 @@ from .servers import BenchError, launcher, serving
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description="Measures Trunnion beside its peers.")
     parser.add_argument("-l", "--language", nargs="+", choices=LANGUAGES, default=LANGUAGES)
-    parser.add_argument("-w", "--workload", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    workloads = [*WORKLOADS, "seal"]
+    parser.add_argument("-w", "--workload", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--rounds", type=int, default=5, help="turns for each server (default: 5)")
     parser.add_argument("--seconds", type=float, default=1, help="length of a full turn (default: 1)")
     parser.add_argument("--peers-only", action="store_true", help="leave Trunnion's servers out")
@@ -79,7 +80,7 @@ def main() -> None:
         require_ours(languages)
 
     figures: report.Figures = {}
-    for key in dict.fromkeys(options.workload):
+    for key in (key for key in WORKLOADS if key in options.workload):
         print(f"measuring {key}", file=sys.stderr)
         workload = WORKLOADS[key]
         names = [name for name in everyone if name != FLOOR or workload.transport == "http"]
@@ -90,6 +91,8 @@ def main() -> None:
     print(report.figures_table(figures, everyone), end="\n\n")
     if not options.peers_only:
         print(report.ratios_table(figures, languages), end="\n\n")
+    if "seal" in options.workload and not options.peers_only:
+        print(sealing.report(options.rounds), end="\n\n")
     print(f"- Rounds: {options.rounds}, with full turns of {options.seconds:g} s")
     print(report.environment())
 

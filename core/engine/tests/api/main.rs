@@ -2,7 +2,9 @@
 
 mod catalog;
 mod lifecycle;
+mod questions;
 mod results;
+mod sealing;
 
 use serde_json::{Value, json};
 use trunnion::{Client, Server};
