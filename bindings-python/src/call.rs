@@ -1,16 +1,24 @@
 //! One call, as the Python layer sees it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use trunnion::host::{self, Level, Outcome, Output, Queue};
+use trunnion::host::json::Raw;
+use trunnion::host::{self, HandleOptions, Interrupt, Level, Outcome, Output, Queue};
 
 use crate::inbox::Event;
 use crate::values::{decode, escaped};
 
 type Text<'py> = Bound<'py, PyString>;
+/// Whether it worked, and the result or else the text of a tool error.
+type Verdict = (bool, String);
+
+/// A call's own id will not do: a call that asks is entered several times under it.
+static NEXT_WATCH: AtomicU64 = AtomicU64::new(0);
 
 #[pyclass(frozen, module = "trunnion._native")]
 pub struct Call {
@@ -37,7 +45,7 @@ impl Call {
 
     /// Has a cancellation announced to the event loop, and gives the id that the announcement will carry.
     fn watch(&self) -> u64 {
-        let (events, id) = (self.events.clone(), self.call.id());
+        let (events, id) = (self.events.clone(), NEXT_WATCH.fetch_add(1, Ordering::Relaxed));
         self.call.on_cancel(move |_| _ = events.push_urgent(Event::Cancelled(id)));
         id
     }
@@ -45,6 +53,11 @@ impl Call {
     #[getter]
     fn cancelled(&self) -> bool {
         self.call.cancel_reason().is_some()
+    }
+
+    #[getter]
+    fn suspended(&self) -> bool {
+        self.call.is_suspended()
     }
 
     #[getter]
@@ -96,6 +109,49 @@ impl Call {
 
     fn close_stream(&self) {
         self.call.close_stream();
+    }
+
+    /// The answer, or `None` if the handler must unwind.
+    fn ask<'py>(&self, key: Option<&str>, question: &Text<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        decode_given(question.py(), unless_suspended(self.call.ask(key, &escaped(question)?))?)
+    }
+
+    /// Whether the handler may go on, and the step's result if one has been recorded.
+    fn step_get(&self, key: &str) -> PyResult<(bool, Option<String>)> {
+        unless_suspended(self.call.step_get(key)).map(|found| (found.is_some(), found.flatten()))
+    }
+
+    fn step_put(&self, key: &str, result: &Text<'_>) -> PyResult<()> {
+        unless_suspended(self.call.step_put(key, &escaped(result)?)).map(drop)
+    }
+
+    fn input_responses<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        decode_given(py, self.call.input_responses())
+    }
+
+    fn request_state<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        decode_given(py, self.call.request_state())
+    }
+
+    fn handle_seal(&self, scope: &str, value: &Text<'_>, ttl: Option<f64>, once: bool) -> PyResult<Verdict> {
+        let mut options = HandleOptions::default().once(once);
+        let ttl = ttl.map(Duration::try_from_secs_f64).transpose();
+        options.ttl = ttl.map_err(|fault| PyValueError::new_err(format!("ttl: {fault}")))?;
+        Ok(verdict(self.call.handle_seal(scope, &escaped(value)?, options)))
+    }
+
+    fn handle_open(&self, scope: &str, handle: &Text<'_>) -> PyResult<Verdict> {
+        Ok(verdict(self.call.handle_open(scope, &escaped(handle)?)))
+    }
+
+    fn handle_revoke(&self, scope: &str) -> Verdict {
+        verdict(self.call.handle_revoke(scope).map(|()| String::new()))
+    }
+
+    fn input_required(&self, requests: &Text<'_>, state: &Text<'_>) -> PyResult<()> {
+        let (requests, state) = (escaped(requests)?, escaped(state)?);
+        self.end(Outcome::InputRequired { requests: Some(&requests), state: Some(&state) });
+        Ok(())
     }
 
     fn complete_nothing(&self) {
@@ -154,6 +210,22 @@ impl Call {
     fn end(&self, outcome: Outcome<'_>) {
         _ = self.call.complete(outcome);
     }
+}
+
+fn unless_suspended<T>(result: Result<T, Interrupt>) -> PyResult<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Interrupt::Suspended) => Ok(None),
+        Err(Interrupt::Invalid(reason)) => Err(PyValueError::new_err(reason)),
+    }
+}
+
+fn decode_given(py: Python<'_>, json: Option<String>) -> PyResult<Option<Bound<'_, PyAny>>> {
+    json.map(|json| decode(py, Raw::scanned(&json))).transpose()
+}
+
+fn verdict(result: Result<String, String>) -> Verdict {
+    (result.is_ok(), result.unwrap_or_else(|refusal| refusal))
 }
 
 fn parse_level(name: &str) -> PyResult<Level> {

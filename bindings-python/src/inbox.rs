@@ -13,14 +13,14 @@ use crate::call::Call;
 use crate::workers::Workers;
 
 /// Each but a call reaches Python as a tuple of its name, a number and a value. `limits.calls` bounds how many
-/// wait, except for a test client's notifications, which wait for one turn of the loop.
+/// wait, except for a test client's messages, which wait for one turn of the loop.
 pub enum Event {
     Call(Call),
     Cancelled(u64),
     FirstWorker,
     /// These three carry the number of the Python listener that they are for.
     Stopped(u64),
-    Notification(u64, String),
+    Message(u64, String),
     Answer(u64, Answer),
 }
 
@@ -73,7 +73,7 @@ impl Inbox {
             Event::Cancelled(id) => ("cancelled", id, py.None()).into_bound_py_any(py),
             Event::FirstWorker => ("worker", 0, py.None()).into_bound_py_any(py),
             Event::Stopped(to) => ("stopped", to, py.None()).into_bound_py_any(py),
-            Event::Notification(to, json) => ("notification", to, json).into_bound_py_any(py),
+            Event::Message(to, json) => ("message", to, json).into_bound_py_any(py),
             Event::Answer(to, Ok(json)) => ("result", to, json).into_bound_py_any(py),
             Event::Answer(to, Err(e)) => ("error", to, (e.code, e.message, e.data)).into_bound_py_any(py),
         };

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use trunnion::host::{self, Host, Kind, Queue, SetupError, SetupErrorKind, Transport};
+use trunnion::host::{self, Handler, Host, Kind, Queue, RpcError, SetupError, SetupErrorKind, Transport};
 
 use crate::countdown::Countdown;
 use crate::inbox::{Event, Inbox, Queues};
@@ -71,9 +71,16 @@ impl Server {
         handler: u64,
         in_thread: bool,
     ) -> PyResult<()> {
-        let registration = Registration { route: self.route.clone(), handler, in_thread };
-        let deliver = Box::new(move |call| registration.deliver(call));
+        let deliver = self.handler((handler, in_thread));
         self.host.add(parse_kind(kind)?, &escaped(definition)?, deliver).map_err(exception)
+    }
+
+    fn set_state_codec(&self, seal: (u64, bool), unseal: (u64, bool)) -> PyResult<()> {
+        self.host.set_state_codec(self.handler(seal), self.handler(unseal)).map_err(exception)
+    }
+
+    fn set_state_principal(&self, hook: (u64, bool)) {
+        self.host.set_state_principal(self.handler(hook));
     }
 
     fn remove(&self, kind: &str, key: &str) -> PyResult<bool> {
@@ -144,14 +151,21 @@ impl Server {
     fn connect(&self, inbox: &Inbox, listener: u64, options: &str) -> PyResult<Client> {
         let events = inbox.queues.events.clone();
         let notified = events.clone();
-        let on_notification = move |json: &str| _ = notified.push(Event::Notification(listener, json.into()));
-        let client = self.host.connect(options, on_notification).map_err(exception)?;
+        let on_message = move |json: &str| _ = notified.push(Event::Message(listener, json.into()));
+        let client = self.host.connect(options, on_message).map_err(exception)?;
         Ok(Client {
             protocol_version: client.protocol_version(),
             introduction: client.introduction().into(),
             client: Mutex::new(Some(client)),
             events,
         })
+    }
+}
+
+impl Server {
+    fn handler(&self, (handler, in_thread): (u64, bool)) -> Handler {
+        let registration = Registration { route: self.route.clone(), handler, in_thread };
+        Box::new(move |call| registration.deliver(call))
     }
 }
 
@@ -192,6 +206,20 @@ impl Client {
         let (events, params) = (self.events.clone(), escaped(params)?);
         let on_answer = move |answer| _ = events.push(Event::Answer(listener, answer));
         Ok(self.client.lock().as_ref().map(|client| client.request(method, &params, on_answer)))
+    }
+
+    fn answer(&self, question: u64, result: &Bound<'_, PyString>) -> PyResult<()> {
+        let result = escaped(result)?;
+        self.client.lock().iter().for_each(|client| client.answer(question, Ok(&result)));
+        Ok(())
+    }
+
+    fn refuse(&self, question: u64, code: i64, message: &Bound<'_, PyString>) -> PyResult<()> {
+        let error = RpcError::new(code, escaped(message)?.into_owned());
+        if let Some(client) = &*self.client.lock() {
+            client.answer(question, Err(error));
+        }
+        Ok(())
     }
 
     fn cancel(&self, id: u64) {

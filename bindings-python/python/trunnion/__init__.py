@@ -20,27 +20,49 @@ from ._content import (
 )
 from ._context import Context, get_context
 from ._errors import MCPError, ResourceNotFoundError, ToolError
+from ._questions import (
+    AcceptedElicitation,
+    CancelledElicitation,
+    DeclinedElicitation,
+    Elicit,
+    ElicitationResult,
+    ElicitUrl,
+    InputRequiredResult,
+    ListRoots,
+    Sample,
+)
+from ._sealing import RequestStateCodec
 from ._server import MCPServer
 
 __all__ = [
+    "AcceptedElicitation",
     "AssistantMessage",
     "Audio",
     "AudioContent",
     "CallToolResult",
+    "CancelledElicitation",
     "Client",
     "Completion",
     "Context",
+    "DeclinedElicitation",
+    "Elicit",
+    "ElicitUrl",
+    "ElicitationResult",
     "EmbeddedResource",
     "Image",
     "ImageContent",
+    "InputRequiredResult",
+    "ListRoots",
     "MCPError",
     "MCPServer",
     "Message",
     "PromptReference",
     "Record",
+    "RequestStateCodec",
     "ResourceLink",
     "ResourceNotFoundError",
     "ResourceTemplateReference",
+    "Sample",
     "TextContent",
     "ToolError",
     "UserMessage",

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _native
+from ._answering import Answering
 from ._content import CallToolResult, Record, from_wire, wire_fields
 from ._context import LogLevel
 from ._dispatch import Dispatcher, dispatching
@@ -32,6 +33,8 @@ class Client:
 
     `mode` is "auto" for the newest revision, "legacy" for the newest with a handshake, or a revision's name.
     Callbacks may be plain or async, and have ended by the time that the request which caused them returns.
+    Those that answer questions declare their capabilities, except where `capabilities` names the same one.
+    With `manual_rounds`, `request` gives a result that needs input as it is.
     """
 
     def __init__(
@@ -44,19 +47,27 @@ class Client:
         log_level: LogLevel | None = None,
         logging_callback: Callable[[Record], Any] | None = None,
         message_handler: Callable[[Record], Any] | None = None,
+        elicitation_callback: Callable[[Any, Any], Any] | None = None,
+        sampling_callback: Callable[[Any, Any], Any] | None = None,
+        list_roots_callback: Callable[[Any], Any] | None = None,
+        manual_rounds: bool = False,
     ) -> None:
         self._server = server
+        self._callbacks: set[asyncio.Task[None]] = set()
+        self._answering = Answering(
+            elicitation_callback, sampling_callback, list_roots_callback, self._callbacks.add
+        )
         self._options = {
             "protocol_version": {"auto": None, "legacy": "2025-11-25"}.get(mode, mode),
             "client_info": as_protocol_value(client_info),
-            "capabilities": as_protocol_value(capabilities),
+            "capabilities": {**self._answering.capabilities, **as_protocol_value(capabilities or {})},
+            "manual_rounds": manual_rounds,
             "log_level": log_level,
         }
         self._logging_callback = logging_callback
         self._message_handler = message_handler
         self._progress_callbacks: dict[str, Callable[..., Any]] = {}
         self._tokens = itertools.count()
-        self._callbacks: set[asyncio.Task[None]] = set()
         self._unread: deque[Record] = deque(maxlen=_MAX_NOTIFICATIONS)
         self._arrived = asyncio.Event()
         self._stack = contextlib.AsyncExitStack()
@@ -67,11 +78,12 @@ class Client:
             raise RuntimeError("the client is connected already")
         async with contextlib.AsyncExitStack() as stack:
             dispatcher = await stack.enter_async_context(dispatching(self._server))
-            listener = dispatcher.listen(self._on_notification)
+            listener = dispatcher.listen(self._on_message)
             stack.callback(dispatcher.listeners.pop, listener)
             native = self._server._native.connect(
                 dispatcher.inbox, listener, encode(wire_fields(self._options))
             )
+            stack.push_async_callback(self._answering.close)
             stack.callback(native.close)
             self._link, self._stack = (native, dispatcher), stack.pop_all()
         return self
@@ -188,10 +200,16 @@ class Client:
         said: dict[str, Any] = json.loads(self._connected()[0].introduction)
         return said
 
-    def _on_notification(self, kind: str, text: str) -> None:
+    def _on_message(self, kind: str, text: str) -> None:
         if kind == "ended":
             return
-        notification = _record(json.loads(text))
+        message = json.loads(text)
+        if "id" not in message:
+            self._on_notification(_record(message))
+        elif self._link:
+            self._answering.begin(self._link[0], message)
+
+    def _on_notification(self, notification: Record) -> None:
         self._unread.append(notification)
         self._arrived.set()
         self._call_back(self._message_handler, notification)
@@ -201,6 +219,8 @@ class Client:
         elif notification.method == "notifications/progress":
             callback = self._progress_callbacks.get(params.progress_token)
             self._call_back(callback, params.progress, params.total, params.message)
+        elif notification.method == "notifications/cancelled":
+            self._answering.withdraw(params.request_id)
 
     def _call_back(self, callback: Callable[..., Any] | None, *args: Any) -> None:
         async def run(callback: Callable[..., Any]) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 # Members that hold users' own JSON, which stays in plain dicts.
 _DATA = frozenset(
     {"structuredContent", "inputSchema", "outputSchema", "_meta", "data", "experimental", "extensions"}
+    | {"requestedSchema", "input", "metadata"}
 )
 # Members that may be absent, and then read as None. Any other name is a mistake, and raises.
 _OPTIONAL_NAMES = """
@@ -18,6 +19,8 @@ _OPTIONAL_NAMES = """
     icons idempotentHint instructions lastModified listChanged logger logging message mimeType nextCursor
     openWorldHint params priority prompts readOnlyHint required resources roots sampling size sizes subscribe
     theme title tools total ttlMs url websiteUrl
+    includeContext inputRequests mode modelPreferences name requestState stopReason stopSequences systemPrompt
+    temperature toolChoice
 """
 _OPTIONAL = _DATA.union(_OPTIONAL_NAMES.split())
 

@@ -8,8 +8,10 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from ._content import Record, from_wire
+from ._handles import Handles, SyncHandles
 from ._json import encode
 from ._native import Call
+from ._rounds import Rounds, SyncRounds
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -36,13 +38,13 @@ def get_context() -> Context:
         raise RuntimeError("get_context() was called outside a handler") from None
 
 
-class Context(Generic[LifespanT]):
+class Context(Rounds, Generic[LifespanT]):
     """One call. A handler gets it through any parameter of this type.
 
     Each coroutine here lets other calls run, and is a point at which a cancellation arrives.
     """
 
-    __slots__ = ("_call", "_dispatcher")
+    __slots__ = ()
 
     def __init__(self, call: Call, dispatcher: Dispatcher) -> None:
         self._call = call
@@ -55,7 +57,12 @@ class Context(Generic[LifespanT]):
     @property
     def sync(self) -> SyncContext:
         """The coroutines of this class as plain methods, for plain functions."""
-        return SyncContext(self._call, self.mcp_server)
+        return SyncContext(self._call, self._dispatcher)
+
+    @property
+    def handles(self) -> Handles:
+        """Seals values that the caller can bring back in later calls."""
+        return Handles(self._call)
 
     @property
     def cancelled(self) -> bool:
@@ -151,15 +158,21 @@ class Context(Generic[LifespanT]):
         await asyncio.sleep(0)
 
 
-class SyncContext:
-    """See `Context`. No method waits, and each may be called from any thread."""
+class SyncContext(SyncRounds):
+    """See `Context`. Each method may be called from any thread."""
 
-    def __init__(self, call: Call, server: MCPServer) -> None:
+    def __init__(self, call: Call, dispatcher: Dispatcher) -> None:
         self._call = call
+        self._dispatcher = dispatcher
+        server = dispatcher.server
         self.notify_tools_changed = server.notify_tools_changed
         self.notify_prompts_changed = server.notify_prompts_changed
         self.notify_resources_changed = server.notify_resources_changed
         self.notify_resource_updated = server.notify_resource_updated
+
+    @property
+    def handles(self) -> SyncHandles:
+        return SyncHandles(self._call)
 
     def report_progress(
         self, progress: float, total: float | None = None, message: str | None = None

@@ -8,7 +8,7 @@ import contextvars
 import inspect
 import itertools
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._context import Context, current
@@ -62,6 +62,7 @@ class Dispatcher:
         self._handlers = server._handlers
         self._numbers = itertools.count(1)
         self._tasks: dict[int, asyncio.Task[Any] | None] = {}
+        self._steps: dict[Call, set[asyncio.Future[None]]] = {}
         self._variables = contextvars.Context()
         # A task of its own, because a lifespan has to be left in the task that entered it.
         self.life = self.loop.create_task(self._live())
@@ -71,6 +72,20 @@ class Dispatcher:
         number = next(self._numbers)
         self.listeners[number] = listener
         return number
+
+    @contextlib.contextmanager
+    def stepping(self, call: Call) -> Iterator[None]:
+        """Marks a step as under way, which a question that is asked beside it then waits for."""
+        ended: asyncio.Future[None] = self.loop.create_future()
+        steps = self._steps.setdefault(call, set())
+        steps.add(ended)
+        try:
+            yield
+        finally:
+            ended.set_result(None)
+            steps.remove(ended)
+            if not steps:
+                del self._steps[call]
 
     async def close(self) -> None:
         self._unused.set()
@@ -137,10 +152,15 @@ class Dispatcher:
             else:
                 result, finish = self._enter(call, arguments)
             finish(call, await result if inspect.isawaitable(result) else result)
-        except BaseException as fault:
+        except KeyboardInterrupt as fault:
             fail(call, fault)
-            if isinstance(fault, KeyboardInterrupt):
-                raise
+            raise
+        except BaseException as fault:
+            # A step that ended after its entry would go unrecorded, and so run again.
+            if call in self._steps and call.suspended and not call.cancelled:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait(self._steps[call])
+            fail(call, fault)
         finally:
             del self._tasks[id]
 

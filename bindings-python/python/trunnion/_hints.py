@@ -55,6 +55,13 @@ def with_default(schema: Schema, default: Any) -> Schema:
         return schema
 
 
+def calling_locals() -> Mapping[str, Any]:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame.f_locals
+
+
 class Scope:
     """The names that the hints of a function or class can use: its module's, and the registering frame's."""
 

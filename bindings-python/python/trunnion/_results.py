@@ -20,9 +20,11 @@ _RESULTS = {"CallToolResult", "ReadResourceResult", "GetPromptResult", "Complete
 
 
 @functools.lru_cache(maxsize=1024)
-def form_of(cls: type) -> Literal["block", "whole", "data"]:
+def form_of(cls: type) -> Literal["block", "whole", "round", "data"]:
     """By name, because the official SDK's classes count too."""
     names = {base.__name__ for base in cls.__mro__} if is_protocol_type(cls) else set()
+    if "InputRequiredResult" in names:
+        return "round"
     return "block" if names & _BLOCKS else "whole" if names & _RESULTS else "data"
 
 
@@ -31,14 +33,17 @@ def finish(call: Call, value: Any) -> None:
         return
     if isinstance(value, bytes | bytearray | memoryview):
         call.complete_bytes(bytes(value))
-    elif _form(value) == "whole":
+    elif (form := _form(value)) == "whole":
         call.complete_whole(encode(value))
+    elif form == "round":
+        fields = as_protocol_value(value)
+        call.input_required(encode(fields.get("inputRequests")), encode(fields.get("requestState")))
     else:
         call.complete_json(encode(value))
 
 
 def finish_prompt(call: Call, value: Any) -> None:
-    finish(call, value if _form(value) == "whole" else as_protocol_value(value))
+    finish(call, value if _form(value) in ("whole", "round") else as_protocol_value(value))
 
 
 def finish_tool(call: Call, value: Any) -> None:
@@ -57,7 +62,9 @@ def finish_unstructured_tool(call: Call, value: Any) -> None:
 
 def fail(call: Call, fault: BaseException) -> None:
     try:
-        if isinstance(fault, ArgumentError):
+        if call.suspended:  # The questions are sent, whatever the handler ended in.
+            call.complete_nothing()
+        elif isinstance(fault, ArgumentError):
             call.invalid_arguments(fault.pointer, str(fault))
         elif isinstance(fault, ToolError):
             call.tool_error(str(fault), _encode_given(fault.structured_content))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
-from . import _native, _results
+from . import _native, _results, _sealing
 from ._content import Record, from_wire, wire_fields
 from ._dispatch import Dispatcher
 from ._json import as_protocol_value, encode
@@ -63,6 +63,8 @@ class MCPServer:
     """An MCP server. `options` are those of the configuration file, with a dict for each section.
 
     `lifespan` takes the server and gives an async context manager, which is held open while serving.
+    `state_codec` replaces the encryption of request state. `state_principal` takes a call's context, and
+    names the caller to whom state and handles are bound, or gives None for nobody.
     """
 
     def __init__(
@@ -70,9 +72,11 @@ class MCPServer:
         name: str | None = None,
         *,
         lifespan: Callable[[MCPServer], AbstractAsyncContextManager[Any]] | None = None,
+        state_codec: _sealing.RequestStateCodec | None = None,
+        state_principal: _sealing.Principal | None = None,
         **options: Any,
     ) -> None:
-        given = {"name": name, **options}.items()
+        given = {"name": name, **options, "state": _sealing.with_text_secrets(options.get("state"))}.items()
         self._native = _native.Server(
             encode({key: as_protocol_value(v) for key, v in given if v is not None})
         )
@@ -80,6 +84,10 @@ class MCPServer:
         self._handlers: dict[int, tuple[Invoke, Finish]] = {}
         self._numbers = itertools.count()
         self._dispatcher: Dispatcher | None = None
+        if state_codec is not None:
+            self._native.set_state_codec(*map(self._add_hook, _sealing.codec_hooks(state_codec)))
+        if state_principal is not None:
+            self._native.set_state_principal(self._add_hook(_sealing.principal_hook(state_principal)))
 
     @property
     def name(self) -> str:
@@ -228,6 +236,11 @@ class MCPServer:
             self._native.add(kind, definition, number, in_thread)
         finally:
             self._forget_released()
+
+    def _add_hook(self, hook: _sealing.Hook) -> tuple[int, bool]:
+        number = next(self._numbers)
+        self._handlers[number] = (hook.invoke, hook.finish)
+        return number, hook.in_thread
 
     def _add_completers(
         self, owner: dict[str, Any], completers: list[tuple[Signature, dict[str, Any], Invoke]]

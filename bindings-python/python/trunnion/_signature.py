@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from . import _convert, _docstring, _pydantic
 from ._content import from_wire
 from ._context import Context
 from ._convert import Convert
 from ._errors import ArgumentError
-from ._hints import Schema, Scope, Shape, Shapes, is_union, object_schema, with_default
+from ._hints import Schema, Scope, Shape, Shapes, calling_locals, is_union, object_schema, with_default
 from ._results import form_of
 
 Invoke = Callable[[dict[str, Any], Context], Any]
@@ -41,7 +40,7 @@ class Signature:
         named = function if hasattr(function, "__name__") else outer
         self.name: str = type(function).__name__ if named.__name__ == "__call__" else named.__name__
         self.description, self._notes = _docstring.split(named.__doc__)
-        self._scope = Scope(inner, _registering_locals())
+        self._scope = Scope(inner, calling_locals())
         self._signature = inspect.signature(function)
         self._contexts: list[str] = []
         self._hints: dict[str, Any] = {}
@@ -107,7 +106,7 @@ class Signature:
 
     def return_schema(self, *, is_demanded: bool) -> Schema | None:
         def derive() -> Schema | None:
-            hint = self._scope.resolve(self._signature.return_annotation)
+            hint = _without_rounds(self._scope.resolve(self._signature.return_annotation))
             bare = get_args(hint)[0] if get_origin(hint) is Annotated else hint
             if bare in (_EMPTY, Any, object) or _mentions_content(hint):
                 if is_demanded:
@@ -189,14 +188,14 @@ def _is_context(hint: Any) -> bool:
     return (is_union(hint) or get_origin(hint) is Annotated) and any(map(_is_context, get_args(hint)))
 
 
+def _without_rounds(hint: Any) -> Any:
+    """A round is not the tool's result, and so has no part in its schema."""
+    members = get_args(hint) if is_union(hint) else ()
+    results = tuple(one for one in members if not (isinstance(one, type) and form_of(one) == "round"))
+    return Union[results] if 0 < len(results) < len(members) else hint  # noqa: UP007
+
+
 def _mentions_content(hint: Any) -> bool:
     if get_origin(hint) is not None:
         return any(map(_mentions_content, get_args(hint)))
     return isinstance(hint, type) and form_of(hint) != "data"
-
-
-def _registering_locals() -> Mapping[str, Any]:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    return frame.f_locals
