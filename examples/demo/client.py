@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp import Client, StdioServerParameters
+from mcp.types import ElicitRequestParams, ElicitResult
 
 HERE = Path(__file__).resolve().parent
 SERVER = StdioServerParameters(
@@ -24,6 +25,13 @@ async def show_progress(progress: float, total: float | None, message: str | Non
         show("<-", f"progress {progress:g}/{total:g}", message)
 
 
+async def pick_the_first(context: object, params: ElicitRequestParams) -> ElicitResult:
+    show("<-", "question", params.message)
+    answer = ElicitResult(action="accept", content={"section": 1})
+    show("->", "answer", answer.content)
+    return answer
+
+
 async def search(client: Client, arguments: dict[str, Any]) -> Any:
     show("->", "tools/call search", arguments)
     result = await client.call_tool("search", arguments, progress_callback=show_progress)
@@ -36,7 +44,7 @@ async def search(client: Client, arguments: dict[str, Any]) -> Any:
 
 async def main() -> None:
     for mode in ("auto", "legacy"):
-        async with Client(SERVER, mode=mode) as client:
+        async with Client(SERVER, mode=mode, elicitation_callback=pick_the_first) as client:
             print(f"\nThe official client, on revision {client.protocol_version}")
             show("->", "tools/list")
             for tool in (await client.list_tools()).tools:
@@ -45,6 +53,9 @@ async def main() -> None:
             uri = (await search(client, {"phrase": "exclusive", "limit": 1}))["result"][0]["uri"]
             show("->", "resources/read", uri)
             show("<-", "text", (await client.read_resource(uri)).contents[0].text)
+            show("->", "tools/call read_section", {"name": "python"})
+            section = await client.call_tool("read_section", {"name": "python"})
+            show("<-", "section", section.content[0].text)
 
 
 asyncio.run(main())

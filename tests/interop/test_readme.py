@@ -41,6 +41,8 @@ def test_the_demo():
     shown = subprocess.check_output([sys.executable, ROOT / "examples/demo/client.py"], text=True)
     assert re.findall(r"revision (\S+)", shown) == ["2026-07-28", "2025-11-25"]
     assert [shown.count(f"<- {label}") for label in ("tool error", "result", "text")] == [2, 2, 2]
+    asked = r'<- question "Which section\? 1\. ([^;]+);.*\n  -> answer {"section": 1}\n  <- section "\1'
+    assert len(re.findall(asked, shown)) == 2
 
 
 def test_the_configuration_file(serve, join):
