@@ -88,8 +88,9 @@ def main() -> None:
         for metric in workload.metrics:
             figures[metric] = {name: statistics.median(map(metric.of, rounds[name])) for name in names}
 
-    print(report.figures_table(figures, everyone), end="\n\n")
-    if not options.peers_only:
+    if figures:
+        print(report.figures_table(figures, everyone), end="\n\n")
+    if figures and not options.peers_only:
         print(report.ratios_table(figures, languages), end="\n\n")
     if "seal" in options.workload and not options.peers_only:
         print(sealing.report(options.rounds), end="\n\n")

@@ -26,7 +26,7 @@ fn main() {
     for _ in 0..count {
         let state = quoted(black_box(&state));
         let claims = StateClaims { state: Raw::scanned(&state), journal: None };
-        let plaintext = claims.write(request, holder, Lifetime { now: now(), ttl: 600.0 }, &random());
+        let plaintext = claims.write(request, holder, Lifetime { now: now(), ttl: 600.0 }, random);
         let plaintext = keys.open(&black_box(keys.seal(&plaintext, &random()))).unwrap();
         assert_eq!(StateClaims::read(&plaintext, request, holder, now()).unwrap().claims, claims);
     }

@@ -15,7 +15,7 @@ use trunnion_protocol::revision::Revision;
 use crate::budget::Charge;
 use crate::call::{Origin, Peer, Pending, Sink};
 
-/// The URIs of one subscription, each counted with `URI_OVERHEAD`. This also bounds its unsent news.
+/// The URIs of one subscription, each counted with `URI_OVERHEAD`.
 const MAX_URI_BYTES: usize = 1 << 20;
 const URI_OVERHEAD: usize = 64;
 
@@ -180,8 +180,12 @@ impl Subscriptions {
     fn publish(&self, wants: impl Fn(&Filter) -> bool, method: &str, fill: impl Fn(&mut Object<'_>)) {
         for subscription in self.all() {
             let filter = subscription.filter.lock();
-            if filter.as_ref().is_some_and(|filter| !filter.muted && wants(filter)) {
-                subscription.send(method, &fill);
+            let is_wanted = filter.as_ref().is_some_and(|filter| !filter.muted && wants(filter));
+            let has_missed_news = is_wanted && !subscription.send(method, &fill);
+            drop(filter);
+            // Its end tells the client to catch up and listen again. A legacy client cannot be told.
+            if has_missed_news && subscription.listen_id.is_some() {
+                subscription.close(true);
             }
         }
     }
@@ -197,13 +201,13 @@ impl Subscription {
         self.filter.lock().as_mut().map(change)
     }
 
-    fn send(&self, method: &str, fill: impl FnOnce(&mut Object<'_>)) {
+    fn send(&self, method: &str, fill: impl FnOnce(&mut Object<'_>)) -> bool {
         self.sink.announce(outgoing::notification(method, |params| {
             fill(params);
             if let Some(meta) = self.meta() {
                 params.json("_meta", &meta);
             }
-        }));
+        }))
     }
 
     fn close(&self, tell_client: bool) {

@@ -18,7 +18,7 @@ fn request() -> Request<'static> {
 
 fn claims() -> String {
     let claims = StateClaims { state: Raw::scanned(r#""s""#), journal: None };
-    claims.write(request(), HOLDER, Lifetime { now: NOW, ttl: 0.25 }, &[7; 8])
+    claims.write(request(), HOLDER, Lifetime { now: NOW, ttl: 0.25 }, || [7; 8])
 }
 
 #[test]

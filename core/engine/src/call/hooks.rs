@@ -17,6 +17,12 @@ pub(crate) struct Hooks {
     pub principal: RwLock<Option<Arc<Target>>>,
 }
 
+impl Hooks {
+    pub fn any(&self) -> bool {
+        self.codec.read().is_some() || self.principal.read().is_some()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Codec {
     pub seal: Arc<Target>,

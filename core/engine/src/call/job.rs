@@ -67,7 +67,7 @@ impl Job {
             job.request.retry.is_none() && (refusal.is_some() || scheduler.hooks.principal.read().is_none());
         let refusal = if is_plain {
             refusal.or_else(|| scheduler.admit(&job, false).err().map(|full| job.responder().error(&full)))
-        } else if scheduler.is_crowded_aside() {
+        } else if scheduler.hooks.any() && scheduler.is_crowded_aside() {
             Some(job.responder().error(&RpcError::at_capacity("limits.calls")))
         } else {
             scheduler.set_aside(&job);

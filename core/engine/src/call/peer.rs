@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use trunnion_protocol::json::Raw;
 use trunnion_protocol::level::Level;
 use trunnion_protocol::message::IdKey;
@@ -35,6 +35,9 @@ impl Handshake {
 /// A request's id, and a serial number because one session's POSTs may share an id.
 type Label = (IdKey, u64);
 
+/// Takes a client's responses, each with the id of the server's request.
+type Responses = mpsc::UnboundedSender<(u64, String)>;
+
 pub(crate) struct Peer {
     pub handshake: OnceLock<Handshake>,
     /// As set by `logging/setLevel`.
@@ -45,7 +48,7 @@ pub(crate) struct Peer {
     /// Whether `notifications/initialized` has come.
     is_initialized: watch::Sender<bool>,
     /// Who waits for the response to each of the server's requests.
-    asked: Mutex<HashMap<u64, oneshot::Sender<String>>>,
+    asked: Mutex<HashMap<u64, Responses>>,
 }
 
 impl Peer {
@@ -76,10 +79,12 @@ impl Peer {
         self.news.notify(notification);
     }
 
-    pub(super) fn expect_response(&self, id: u64) -> oneshot::Receiver<String> {
-        let (sender, receiver) = oneshot::channel();
-        self.asked.lock().insert(id, sender);
-        receiver
+    pub(super) fn expect_response(&self, id: u64, to: Responses) {
+        self.asked.lock().insert(id, to);
+    }
+
+    pub(super) fn expected_responses(&self) -> usize {
+        self.asked.lock().len()
     }
 
     /// Tells whether the response was still expected.
@@ -89,9 +94,9 @@ impl Peer {
 
     /// Hands a client's response to the call that asked. One that nobody waits for is dropped.
     pub fn respond(&self, response: Raw<'_>) {
-        let id = response.get("id").and_then(Raw::as_i64);
-        if let Some(sender) = id.and_then(|id| self.asked.lock().remove(&id.cast_unsigned())) {
-            _ = sender.send(response.text().to_owned());
+        let Some(id) = response.get("id").and_then(Raw::as_i64).map(i64::cast_unsigned) else { return };
+        if let Some(sender) = self.asked.lock().remove(&id) {
+            _ = sender.send((id, response.text().to_owned()));
         }
     }
 

@@ -8,9 +8,10 @@ pub(crate) trait Sink: Send + Sync {
     /// Sends a notification, unless the client is too far behind or cannot take one. Tells whether it did.
     fn notify(&self, message: String) -> bool;
 
-    /// Sends news of a change. It is never dropped, but merges with the same news if that is still unsent.
-    fn announce(&self, message: String) {
-        self.notify(message);
+    /// Sends news of a change, or merges it with the same news that is still unsent. Tells whether it did either,
+    /// which it does not for a client that is too far behind even so.
+    fn announce(&self, message: String) -> bool {
+        self.notify(message)
     }
 
     /// Ends one incoming message, with its response if it has one. Called exactly once for each.

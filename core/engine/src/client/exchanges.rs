@@ -117,6 +117,10 @@ impl Exchanges {
         (exchange.on_wire, Next::Finish(exchange.on_answer, answer))
     }
 
+    pub fn awaits(&self, id: u64) -> bool {
+        self.owners.contains_key(&id)
+    }
+
     pub fn end_all(&mut self) -> Vec<OnAnswer> {
         self.owners.clear();
         self.open.drain().map(|(_, exchange)| exchange.on_answer).collect()

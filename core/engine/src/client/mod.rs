@@ -113,12 +113,14 @@ impl Session {
     pub fn cancel(&self, id: u64) {
         let cancelled = Err(RpcError::new(INTERNAL_ERROR, "The request was cancelled"));
         let (on_wire, next) = self.exchanges.lock().end(id, cancelled);
-        if let Some(id) = on_wire {
-            self.link.send(&outgoing::notification("notifications/cancelled", |params| {
-                params.scalar("requestId", id)
-            }));
-        }
+        on_wire.into_iter().for_each(|id| self.send_cancellation(id));
         self.carry_out(next);
+    }
+
+    fn send_cancellation(&self, id: u64) {
+        self.link.send(&outgoing::notification("notifications/cancelled", |params| {
+            params.scalar("requestId", id)
+        }));
     }
 
     fn send(&self, id: u64, method: &str, params: Raw<'_>) {
@@ -146,7 +148,13 @@ impl Session {
             Next::Nothing => {}
             Next::Finish(on_answer, answer) => on_answer(answer),
             Next::Ask(questions) => questions.iter().for_each(|question| (self.on_message)(question)),
-            Next::Send { id, method, params } => self.send(id, &method, Raw::scanned(&params)),
+            Next::Send { id, method, params } => {
+                self.send(id, &method, Raw::scanned(&params));
+                // A cancellation that came before the retry was sent found nothing to cancel.
+                if !self.exchanges.lock().awaits(id) {
+                    self.send_cancellation(id);
+                }
+            }
         }
     }
 

@@ -51,7 +51,7 @@ impl Vault {
         marks.last_handle_expires = marks.last_handle_expires.max(life.now + life.ttl);
         drop(marks);
         let claims =
-            HandleClaims::write(value, scope, options.once, self.holder(principal), life, &random_bytes());
+            HandleClaims::write(value, scope, options.once, self.holder(principal), life, random_bytes);
         Ok(self.handle_keys.seal(&claims, &random_bytes()))
     }
 
@@ -59,8 +59,9 @@ impl Vault {
         // Models and people copy handles with space around them.
         let handle = handle.trim();
         let plaintext = self.handle_keys.open(handle).map_err(|_| STALE)?;
-        let claims =
-            HandleClaims::read(&plaintext, scope, self.holder(principal), now()).map_err(|_| STALE)?;
+        // By the clock that stamped it, which does not follow the system's backwards.
+        let now = self.marks.lock().stamp(now());
+        let claims = HandleClaims::read(&plaintext, scope, self.holder(principal), now).map_err(|_| STALE)?;
         let revoked = self.marks.lock().made(&revocation(principal, scope));
         if revoked.is_some_and(|revoked| claims.issued < revoked) {
             return Err(STALE.into());

@@ -169,3 +169,37 @@ async fn a_round_may_be_state_alone_and_is_never_cached() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_round_built_by_hand_survives_a_later_question() {
+    let server = server();
+    let mixed = |(), ctx: Context| async move {
+        if ctx.request_state().is_none() {
+            return Err(Error::input_required(InputRequired::new().ask("first", yes_or_no("A?")).state("")));
+        }
+        ctx.ask([yes_or_no("B?")]).await?;
+        Ok(json!([ctx.request_state(), ctx.input_responses()["first"]["content"]]))
+    };
+    server.add_tool(Tool::new("mixed"), mixed).unwrap();
+    for revision in ERAS {
+        let result =
+            agreeable(&server, revision, json!({"ok": true})).await.call_tool("mixed", json!({})).await;
+        assert_eq!(text(&result.unwrap()), r#"["",{"ok":true}]"#);
+    }
+}
+
+#[tokio::test]
+async fn a_round_of_two_modes_needs_both_and_fails_at_its_first_error() {
+    let server = server();
+    let both = |(), ctx: Context| async move {
+        ctx.ask([yes_or_no("?"), Question::url("?", "https://example.com")]).await.map(drop)
+    };
+    server.add_tool(Tool::new("both"), both).unwrap();
+    let refusal = Client::connect(&server).await.unwrap().call_tool("both", json!({})).await.unwrap_err();
+    assert_eq!(refusal.data, Some(json!({"requiredCapabilities": {"elicitation": {"form": {}, "url": {}}}})));
+
+    let options =
+        json!({"protocolVersion": ERAS[1], "capabilities": {"elicitation": {"form": {}, "url": {}}}});
+    let client = Client::connect_with(&server, options).await.unwrap();
+    assert!(text(&client.call_tool("both", json!({})).await.unwrap()).contains("could not answer"));
+}

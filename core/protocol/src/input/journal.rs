@@ -17,6 +17,10 @@ pub struct Journal {
     pub steps: BTreeMap<String, String>,
     /// The questions of the last round. Only these can be answered.
     pub awaited: BTreeMap<String, Awaited>,
+    /// Whether the handler has a state of its own, which may be the empty string.
+    pub has_state: bool,
+    /// The answers to a round built by hand, while the handler asks a further question.
+    pub responses: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,6 +51,8 @@ impl Journal {
         Object::build(|journal| {
             journal.scalar("v", VERSION);
             journal.scalar("rounds", self.rounds);
+            journal.scalar("hasState", self.has_state);
+            self.responses.iter().for_each(|responses| journal.json("responses", responses));
             let answer = |(digest, answer): &(String, String)| format!("[{},{answer}]", quoted(digest));
             journal.json("answers", &write_map(&self.answers, answer));
             journal.json("steps", &write_map(&self.steps, String::clone));
@@ -63,6 +69,8 @@ impl Journal {
         let text = |value: Option<Raw<'_>>| Some(value?.as_str()?.into_owned());
         Some(Self {
             rounds: journal.get("rounds")?.as_i64()?.try_into().ok()?,
+            has_state: journal.get("hasState")?.as_bool()?,
+            responses: journal.given("responses").map(|responses| responses.text().to_owned()),
             answers: read_map(journal.get("answers")?, |entry| {
                 let mut parts = entry.items();
                 Some((text(parts.next())?, parts.next()?.text().to_owned()))

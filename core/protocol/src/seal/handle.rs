@@ -18,7 +18,7 @@ impl<'a> HandleClaims<'a> {
         once: bool,
         holder: Holder<'_>,
         life: Lifetime,
-        salt: &Salt,
+        salt: fn() -> Salt,
     ) -> String {
         write_claims(holder, life, salt, |claims| {
             claims.string("scope", scope);

@@ -1,6 +1,6 @@
 //! AES-256-GCM under a ring of keys derived from secrets.
 
-use aes_gcm::{AeadInPlace as _, Aes256Gcm, KeyInit as _};
+use aes_gcm::{AeadInOut as _, Aes256Gcm, KeyInit as _};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use hkdf::Hkdf;
 use sha2::{Digest as _, Sha256};
@@ -57,7 +57,7 @@ impl Keys {
         let mut bytes = Vec::with_capacity(id.len() + nonce.len() + plaintext.len() + TAG_BYTES);
         [id, &nonce[..], plaintext.as_bytes()].iter().for_each(|part| bytes.extend_from_slice(part));
         let body = &mut bytes[id.len() + nonce.len()..];
-        let tag = cipher.encrypt_in_place_detached(nonce.into(), &self.associated_data(id), body);
+        let tag = cipher.encrypt_inout_detached(nonce.into(), &self.associated_data(id), body.into());
         bytes.extend_from_slice(&tag.expect("no message comes near GCM's limit of 64 GiB"));
         [self.prefix, &BASE64_URL_SAFE_NO_PAD.encode(bytes)].concat()
     }
@@ -72,8 +72,12 @@ impl Keys {
         let (body, tag) = rest.split_last_chunk::<TAG_BYTES>().ok_or(MALFORMED)?;
         let (_, cipher) = self.ring.iter().find(|(known, _)| known == id).ok_or("unknown key")?;
         let mut body = body.to_vec();
-        let opened =
-            cipher.decrypt_in_place_detached(nonce.into(), &self.associated_data(id), &mut body, tag.into());
+        let opened = cipher.decrypt_inout_detached(
+            nonce.into(),
+            &self.associated_data(id),
+            body.as_mut_slice().into(),
+            tag.into(),
+        );
         opened.map_err(|_| "altered")?;
         String::from_utf8(body).map_err(|_| super::MALFORMED)
     }

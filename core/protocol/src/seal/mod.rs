@@ -62,7 +62,7 @@ fn principal_claim(principal: &[u8], salt: &Salt) -> String {
 fn write_claims(
     holder: Holder<'_>,
     life: Lifetime,
-    salt: &Salt,
+    salt: fn() -> Salt,
     fill: impl FnOnce(&mut Object<'_>),
 ) -> String {
     Object::build(|claims| {
@@ -74,7 +74,7 @@ fn write_claims(
             claims.string("aud", audience);
         }
         if let Some(principal) = holder.principal {
-            claims.string("p", &principal_claim(principal, salt));
+            claims.string("p", &principal_claim(principal, &salt()));
         }
     })
 }

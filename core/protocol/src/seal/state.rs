@@ -26,7 +26,13 @@ pub struct Opened<'a> {
 }
 
 impl<'a> StateClaims<'a> {
-    pub fn write(self, request: Request<'_>, holder: Holder<'_>, life: Lifetime, salt: &Salt) -> String {
+    pub fn write(
+        self,
+        request: Request<'_>,
+        holder: Holder<'_>,
+        life: Lifetime,
+        salt: fn() -> Salt,
+    ) -> String {
         write_claims(holder, life, salt, |claims| {
             claims.string("m", request.method);
             claims.string("t", request.target);

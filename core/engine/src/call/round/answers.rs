@@ -34,6 +34,7 @@ pub(super) fn accept(
     let write =
         |all: &mut Object<'_>| by_hand.iter().for_each(|(key, answer)| all.any_key(key).push_str(answer));
     let responses = responses.filter(|_| awaited.is_empty()).map(|_| Object::build(write));
+    let responses = journal.responses.take().or(responses);
     Ok(Round { journal, state, responses, is_retry: true })
 }
 

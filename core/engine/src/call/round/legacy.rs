@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use tokio::sync::mpsc;
 use trunnion_protocol::error::{INTERNAL_ERROR, RpcError, excerpt};
 use trunnion_protocol::json::{Object, Raw};
 use trunnion_protocol::outgoing::{self, Reply};
@@ -18,19 +19,23 @@ struct Sent<'j> {
     ids: Vec<u64>,
 }
 
-pub(super) async fn collect(job: &Job, asking: Asking) -> Result<Round, Reply> {
+pub(super) async fn collect(job: &Job, asking: Asking, kept_bytes: usize) -> Result<Round, Reply> {
     let (scheduler, revision) = (&job.origin.scheduler, job.request.revision);
     let fail = |message: &str| answer::visible(job, INTERNAL_ERROR, message);
     let peer =
         job.request.peer.as_deref().ok_or_else(|| fail("There is no session in which to ask the client"))?;
-    if scheduler.is_crowded_aside() {
+    // One session must not take the room of all. A stream's burst is bounded by how far it is read ahead.
+    let is_greedy = !job.origin.multiplexed && peer.expected_responses() >= scheduler.limits.calls;
+    let mut charge = scheduler.inbound.charge(0);
+    if is_greedy || scheduler.is_crowded_aside() || !charge.grow(kept_bytes) {
         return Err(job.responder().error(&RpcError::at_capacity("limit on calls that wait for answers")));
     }
     // The client gets as long as a modern one's state would last.
     job.await_client(Duration::from_secs_f64(scheduler.vault.ttl));
     peer.initialized().await;
     let mut sent = Sent { peer, job, ids: Vec::new() };
-    let mut responses = Vec::new();
+    // It holds one response to each question at most.
+    let (sender, mut responses) = mpsc::unbounded_channel();
     for (_, question) in &asking.questions {
         let id = scheduler.next_serial();
         let label = || BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<16>());
@@ -39,7 +44,7 @@ pub(super) async fn collect(job: &Job, asking: Asking) -> Result<Round, Reply> {
         if request.len() > scheduler.limits.message_bytes {
             return Err(answer::over_limit(job, "asked a question larger than limits.message_bytes"));
         }
-        responses.push(peer.expect_response(id));
+        peer.expect_response(id, sender.clone());
         sent.ids.push(id);
         if !job.send(request) {
             return Err(fail(
@@ -48,8 +53,9 @@ pub(super) async fn collect(job: &Job, asking: Asking) -> Result<Round, Reply> {
         }
     }
     let mut given = Vec::new();
-    for ((key, _), response) in asking.questions.iter().zip(responses) {
-        let response = response.await.map_err(|_| fail("The client did not answer"))?;
+    while given.len() < sent.ids.len() {
+        let (id, response) = responses.recv().await.ok_or_else(|| fail("The client did not answer"))?;
+        let (key, _) = &asking.questions[sent.ids.partition_point(|&earlier| earlier < id)];
         let response = Raw::scanned(&response);
         let Some(result) = response.get("result") else {
             let reason = response.get("error").and_then(|error| error.get_str("message")).unwrap_or_default();

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use trunnion_protocol::error::{INTERNAL_ERROR, RpcError};
-use trunnion_protocol::input::{Journal, Question};
+use trunnion_protocol::input::{Journal, Question, Topic};
 use trunnion_protocol::json::Object;
 use trunnion_protocol::outgoing::Reply;
 
@@ -71,10 +71,10 @@ pub(super) fn ask(job: Arc<Job>, mut asking: Asking) {
                 &format!("asked more than limits.rounds ({}) times", limits.rounds),
             ));
         }
+        asking.journal.has_state = asking.state.is_some();
         let journal = (!asking.journal.is_empty()).then(|| asking.journal.to_json());
-        if journal.as_ref().map_or(0, String::len) + asking.state.as_ref().map_or(0, String::len)
-            > limits.journal_bytes
-        {
+        let kept_bytes = journal.iter().chain(&asking.state).map(String::len).sum();
+        if kept_bytes > limits.journal_bytes {
             let excess =
                 format!("kept more between rounds than limits.journal_bytes ({})", limits.journal_bytes);
             return Err(answer::over_limit(&job, &excess));
@@ -82,7 +82,7 @@ pub(super) fn ask(job: Arc<Job>, mut asking: Asking) {
         if job.request.revision.is_modern() {
             return Err(sealed::input_required(&job, &asking, journal.as_deref()).await);
         }
-        let round = legacy::collect(&job, asking).await?;
+        let round = legacy::collect(&job, asking, kept_bytes).await?;
         job.enter(round, true).map_err(|full| job.responder().error(&full))
     });
 }
@@ -118,6 +118,12 @@ fn check_capabilities(job: &Job, asking: &Asking) -> Result<(), Reply> {
     lacks.dedup_by_key(|(name, _)| *name);
     if lacks.is_empty() {
         return Ok(());
+    }
+    // Declaring URLs alone would take back the forms that an empty `elicitation` stands for.
+    if asking.questions.iter().any(|(_, question)| question.topic == Topic::Form) {
+        let elicitation = lacks.iter_mut().filter(|(name, _)| *name == "elicitation");
+        let has_url = asking.questions.iter().any(|(_, question)| question.topic == Topic::Url);
+        elicitation.filter(|_| has_url).for_each(|(_, value)| *value = r#"{"form":{},"url":{}}"#);
     }
     let needed = Object::build(|needed| lacks.iter().for_each(|(name, value)| needed.json(name, value)));
     Err(if revision.is_modern() {

@@ -109,6 +109,7 @@ impl Notes {
                     self.round.journal.answers.remove(key);
                     self.round.journal.awaited.insert(key.clone(), Awaited::of(question));
                 }
+                self.round.journal.responses = self.round.responses.clone();
                 (std::mem::take(&mut self.open), self.round.state.clone())
             }
             Some(Outcome::InputRequired { requests, state }) => match by_hand(requests, state) {

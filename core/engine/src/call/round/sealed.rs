@@ -76,8 +76,8 @@ async fn open(job: &Job, sent: Raw<'_>) -> Result<Opened, Fault> {
         StateClaims::read(&plaintext, bound_to(job), holder, state::now())?;
     let journal =
         claims.journal.map(|journal| Journal::read(journal).ok_or("malformed journal")).transpose()?;
-    // The claim is always there. Beside a journal, an empty one stands for none.
-    let state = Some(claims.state.text()).filter(|&state| journal.is_none() || state != EMPTY_STRING);
+    let state =
+        Some(claims.state.text()).filter(|_| journal.as_ref().is_none_or(|journal| journal.has_state));
     Ok(Opened { token, expires, state: state.map(str::to_owned), journal: journal.unwrap_or_default() })
 }
 
@@ -125,7 +125,7 @@ pub(super) async fn input_required(job: &Job, asking: &Asking, journal: Option<&
 async fn seal(job: &Job, claims: StateClaims<'_>) -> Result<String, Fault> {
     let (vault, hooks) = (&job.origin.scheduler.vault, &job.origin.scheduler.hooks);
     let plaintext =
-        claims.write(bound_to(job), vault.holder(job.principal()?), vault.lifetime(), &random_bytes());
+        claims.write(bound_to(job), vault.holder(job.principal()?), vault.lifetime(), random_bytes);
     let codec = hooks.codec.read().clone();
     match codec {
         None => Ok(vault.state_keys.seal(&plaintext, &random_bytes())),

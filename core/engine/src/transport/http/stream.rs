@@ -18,6 +18,8 @@ const MAX_UNREAD_BYTES: usize = 16 << 20;
 /// Of what has been read, the last event and this much before it are kept for a resume.
 const MAX_REPLAY_BYTES: usize = 1 << 20;
 const MERGE_AFTER_EVENTS: usize = 64;
+/// How many of the latest events are searched for a repeat.
+const MERGE_WINDOW: usize = 1024;
 const FRAME_BYTES: usize = 64 << 10;
 /// How soon a client whose connection the server closed should come back.
 const RETRY_MS: u32 = 500;
@@ -194,14 +196,17 @@ impl Sink for Stream {
         is_sent
     }
 
-    fn announce(&self, message: String) {
+    fn announce(&self, message: String) -> bool {
         let mut state = self.state.lock();
         // News merges only for a reader that has fallen behind. One that keeps up hears of every change.
-        let mut unread = state.events.range((state.read - state.first) as usize..);
-        let is_repeat = unread.len() >= MERGE_AFTER_EVENTS && unread.any(|event| event.text == message);
-        if state.ended.is_none() && !is_repeat {
+        let unread = state.events.range((state.read - state.first) as usize..);
+        let is_repeat = unread.len() >= MERGE_AFTER_EVENTS
+            && unread.rev().take(MERGE_WINDOW).any(|event| event.text == message);
+        let has_room = state.ended.is_none() && state.unread_bytes < MAX_UNREAD_BYTES;
+        if has_room && !is_repeat {
             self.push(&mut state, message);
         }
+        has_room || is_repeat
     }
 
     fn finish(&self, reply: Option<Reply>) {
@@ -231,4 +236,18 @@ impl Sink for Stream {
 pub(super) fn parse_event_id(id: &str) -> Option<(u64, u64)> {
     let mut parts = id.split('-').map(str::parse);
     Some((parts.next()?.ok()?, parts.next()?.ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unread_news_merges_and_is_then_refused() {
+        let stream = Stream::new(Accepts::BOTH, None);
+        assert!((0..1000).all(|_| stream.announce("same".into())));
+        assert_eq!(stream.state.lock().events.len(), MERGE_AFTER_EVENTS);
+        let distinct = |n: &usize| stream.announce(format!("{n}{}", "x".repeat(1 << 20)));
+        assert_eq!((0..100).take_while(distinct).count(), MAX_UNREAD_BYTES >> 20);
+    }
 }

@@ -31,6 +31,7 @@ struct State {
     unsent: VecDeque<u8>,
     /// News that waits apart while the pipe is full, so that repeats merge.
     held_news: IndexSet<String>,
+    held_bytes: usize,
     is_full: bool,
     /// Incoming messages that have not been finished.
     unfinished: usize,
@@ -39,7 +40,8 @@ struct State {
 impl Outbox {
     pub fn new(stream: Stream) -> Self {
         let (unsent, held_news) = Default::default();
-        let state = State { stream: Some(stream), unsent, held_news, is_full: false, unfinished: 0 };
+        let state =
+            State { stream: Some(stream), unsent, held_news, held_bytes: 0, is_full: false, unfinished: 0 };
         Self { state: Mutex::new(state), unsent_bytes: AtomicUsize::new(0), work: Notify::new() }
     }
 
@@ -111,7 +113,7 @@ impl State {
     }
 
     fn release_news(&mut self) {
-        if !self.held_news.is_empty() {
+        if std::mem::take(&mut self.held_bytes) > 0 {
             std::mem::take(&mut self.held_news).iter().for_each(|news| self.push(news));
         }
     }
@@ -146,13 +148,18 @@ impl Sink for Outbox {
         has_room
     }
 
-    fn announce(&self, message: String) {
+    fn announce(&self, message: String) -> bool {
         let mut state = self.state.lock();
-        if state.is_full {
-            state.held_news.insert(message);
-        } else {
+        if !state.is_full {
             self.send(&mut state, Some(&message));
+        } else if !state.held_news.contains(&message) {
+            if state.unsent.len() + state.held_bytes >= 2 * CONGESTED_BYTES {
+                return false;
+            }
+            state.held_bytes += message.len();
+            state.held_news.insert(message);
         }
+        true
     }
 
     fn finish(&self, reply: Option<Reply>) {
