@@ -1,6 +1,7 @@
 """Runs a test once for each language, transport and era that its arguments name."""
 
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 
@@ -8,7 +9,9 @@ pytest.register_assert_rewrite("harness")
 
 from harness.http import HttpClient  # noqa: E402
 from harness.processes import LANGUAGES, HttpServer, Process  # noqa: E402
-from harness.protocol import ERAS, TRANSPORTS  # noqa: E402
+from harness.protocol import ERAS, MODERN, TRANSPORTS  # noqa: E402
+from harness.rounds import EVERYTHING  # noqa: E402
+from harness.sealing import KEYED  # noqa: E402
 from harness.stdio import StdioClient  # noqa: E402
 
 
@@ -50,7 +53,7 @@ def serve(lang, own):
 @pytest.fixture
 def join(own):
     """Connects one more client to an HTTP server."""
-    return lambda server, revision: own(HttpClient(server, revision)).open()
+    return lambda server, revision, capabilities=None: own(HttpClient(server, revision)).open(capabilities)
 
 
 @pytest.fixture
@@ -67,8 +70,10 @@ def stdio(lang, own):
 def connect(transport, revision, serve, join, stdio):
     """Starts a server for this test alone and gives a ready client, on each transport and in each era."""
 
-    def start(config=None):
-        return stdio(revision, config).open() if transport == "stdio" else join(serve(config), revision)
+    def start(config=None, capabilities=None):
+        if transport == "stdio":
+            return stdio(revision, config).open(capabilities)
+        return join(serve(config), revision, capabilities)
 
     return start
 
@@ -77,3 +82,37 @@ def connect(transport, revision, serve, join, stdio):
 def http(shared_server, revision, join):
     """A ready client of the shared server, in each era."""
     return join(shared_server, revision)
+
+
+@pytest.fixture(scope="session")
+def lasting_stdio(lang):
+    """Gives the one stdio client of a revision, which answers every kind of question."""
+    with ExitStack() as stack:
+
+        @cache
+        def client_of(revision):
+            server = stack.enter_context(closing(Process(lang)))
+            return stack.enter_context(closing(StdioClient(server, revision))).open(EVERYTHING)
+
+        yield client_of
+
+
+@pytest.fixture
+def able(transport, revision, lasting_stdio, shared_server, join):
+    """A client of a shared server that declares every capability, on each transport and in each era."""
+    client = lasting_stdio(revision) if transport == "stdio" else join(shared_server, revision, EVERYTHING)
+    yield client
+    assert [client.receive() for _ in client.unread()] == []
+
+
+@pytest.fixture(scope="session")
+def keyed_servers():
+    """Gives the one HTTP server of a language that has the tests' secret."""
+    with ExitStack() as stack:
+        yield cache(lambda lang: stack.enter_context(closing(HttpServer(lang, KEYED))))
+
+
+@pytest.fixture
+def keyed(lang, keyed_servers, join):
+    """A modern client of a shared server whose tokens the tests can open and make."""
+    return join(keyed_servers(lang), MODERN, EVERYTHING)

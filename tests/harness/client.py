@@ -11,6 +11,7 @@ from harness import schemas
 from harness.patterns import ABSENT, expect
 from harness.processes import PATIENCE, eventually
 from harness.protocol import (
+    CAPABILITIES_KEY,
     FOREVER_MS,
     LEGACY,
     MODERN,
@@ -40,6 +41,10 @@ def requests_in(data):
     return [message for message in (value if isinstance(value, list) else [value]) if type(message) is dict]
 
 
+def is_response(message):
+    return "method" not in message and ("result" in message or "error" in message)
+
+
 def _without_absent(members):
     return {key: value for key, value in members.items() if value != ABSENT}
 
@@ -50,13 +55,15 @@ class Client:
         self.revision = revision
         self.modern = revision == MODERN
         self.negotiated = None
+        self.capabilities = {}
         self.inbox = queue.SimpleQueue()
         self._backlog = deque()
         self._ids = (f"auto-{number}" for number in itertools.count())
 
-    def open(self):
+    def open(self, capabilities=None):
+        self.capabilities = capabilities or {}
         if not self.modern:
-            self.send(initialize(self.revision))
+            self.send(initialize(self.revision, capabilities))
             assert self.receive()["result"]["protocolVersion"] == self.revision
             self.send({"method": "notifications/initialized"})
         return self
@@ -72,7 +79,8 @@ class Client:
         params = message.get("params", {})
         if self.modern and "id" in message and "method" in message and isinstance(params, dict):
             meta = params.get("_meta", {})
-            meta = _without_absent(MODERN_META | meta) if isinstance(meta, dict) else meta
+            usual = MODERN_META | {CAPABILITIES_KEY: self.capabilities}
+            meta = _without_absent(usual | meta) if isinstance(meta, dict) else meta
             message["params"] = _without_absent(params | {"_meta": meta})
         return _without_absent(message)
 
@@ -82,6 +90,7 @@ class Client:
     def accept(self, data, requests):
         """Parses and checks what arrived. `requests` are those it could answer, the latest last."""
         value = schemas.parse(data)
+        requests = [request for request in requests if not is_response(request)]
         for message in value if isinstance(value, list) else [value]:
             request = next((r for r in reversed(requests) if r.get("id") == message.get("id", ABSENT)), {})
             method = request.get("method")
@@ -144,6 +153,9 @@ class Client:
         message = self.receive()
         expect(message, {"method": "notifications/message", "params": {"level": "notice"}})
         return json.dumps(message["params"]["data"])
+
+    def steps(self):
+        return json.loads(text_of(self.call("stats")))["steps"]
 
     def count(self, counter, tool):
         # From the text block, which the revisions without structured content have too.

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from http.client import HTTPConnection
 
-from harness.client import Client, Received, requests_in
+from harness.client import Client, Received, is_response, requests_in
 from harness.processes import PATIENCE
 from harness.protocol import MODERN, VERSION_KEY
 
@@ -134,8 +134,8 @@ class HttpClient(Client):
 
     def send_raw(self, data):
         exchange = self.exchange("POST", body=data)
-        # Waiting for a notification's 202 keeps what is sent next from overtaking it.
-        if not any("id" in request for request in exchange.requests):
+        # Waiting for a 202 keeps what is sent next from overtaking it.
+        if not any("id" in request and not is_response(request) for request in exchange.requests):
             exchange.await_headers()
         self._read_in_background(exchange)
 

@@ -50,12 +50,15 @@ class Process:
         self._log = folder / "stderr"
         with self._log.open("wb") as log:
             self.child = subprocess.Popen(
-                [RUN, lang, *arguments],
+                self.command(lang, arguments),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=environment | (env or {}),
             )
+
+    def command(self, lang, arguments):
+        return [RUN, lang, *arguments]
 
     @property
     def stderr(self):

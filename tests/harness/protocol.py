@@ -8,15 +8,16 @@ TRANSPORTS = ("stdio", "http")
 
 PREFIX = "io.modelcontextprotocol/"
 VERSION_KEY = PREFIX + "protocolVersion"
+CAPABILITIES_KEY = PREFIX + "clientCapabilities"
 CLIENT_INFO = {"name": "trunnion-tests", "version": "1"}
-MODERN_META = {VERSION_KEY: MODERN, PREFIX + "clientCapabilities": {}, PREFIX + "clientInfo": CLIENT_INFO}
+MODERN_META = {VERSION_KEY: MODERN, CAPABILITIES_KEY: {}, PREFIX + "clientInfo": CLIENT_INFO}
 
 # Longer than any test may run, so such a `sleep` ends only when something ends it.
 FOREVER_MS = 600_000
 
 
-def initialize(revision):
-    params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": CLIENT_INFO}
+def initialize(revision, capabilities=None):
+    params = {"protocolVersion": revision, "capabilities": capabilities or {}, "clientInfo": CLIENT_INFO}
     return {"id": "hello", "method": "initialize", "params": params}
 
 
@@ -39,3 +40,10 @@ def text_of(response):
 def code_of(response):
     assert "error" in response, response
     return response["error"]["code"]
+
+
+def error_text_of(response):
+    """The text of a tool error."""
+    assert response.get("result", {}).get("isError") is True, response
+    (block,) = response["result"]["content"]
+    return block["text"]

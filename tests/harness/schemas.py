@@ -25,10 +25,18 @@ RESULTS = {
     "resources/unsubscribe": "EmptyResult",
     "resources/templates/list": "ListResourceTemplatesResult",
     "server/discover": "DiscoverResult",
+    "subscriptions/listen": "SubscriptionsListenResult",
     "tools/call": "CallToolResult",
     "tools/list": "ListToolsResult",
 }
+MAY_NEED_INPUT = {"prompts/get", "resources/read", "tools/call"}
+REQUESTS = {
+    "elicitation/create": "ElicitRequest",
+    "roots/list": "ListRootsRequest",
+    "sampling/createMessage": "CreateMessageRequest",
+}
 NOTIFICATIONS = {
+    "notifications/cancelled": "CancelledNotification",
     "notifications/message": "LoggingMessageNotification",
     "notifications/progress": "ProgressNotification",
     "notifications/prompts/list_changed": "PromptListChangedNotification",
@@ -37,7 +45,11 @@ NOTIFICATIONS = {
     "notifications/subscriptions/acknowledged": "SubscriptionsAcknowledgedNotification",
     "notifications/tools/list_changed": "ToolListChangedNotification",
 }
-MODERN_ERRORS = {-32020: "HeaderMismatchError", -32022: "UnsupportedProtocolVersionError"}
+MODERN_ERRORS = {
+    -32020: "HeaderMismatchError",
+    -32021: "MissingRequiredClientCapabilityError",
+    -32022: "UnsupportedProtocolVersionError",
+}
 
 
 def parse(data):
@@ -73,9 +85,15 @@ def check(message, revision, method):
     elif "result" in message:
         assert method in RESULTS, f"a result for {method}: {message}"
         _validate(message, revision, "JSONRPCResponse" if old else "JSONRPCResultResponse")
-        _validate(message["result"], revision, RESULTS[method])
+        needs_input = message["result"].get("resultType") == "input_required"
+        assert not needs_input or (revision == MODERN and method in MAY_NEED_INPUT), message
+        _validate(message["result"], revision, "InputRequiredResult" if needs_input else RESULTS[method])
+    elif "id" in message:
+        assert revision != MODERN and message.get("method") in REQUESTS, f"unexpected: {message}"
+        _validate(message, revision, "JSONRPCRequest")
+        _validate(message, revision, REQUESTS[message["method"]])
     else:
-        assert "id" not in message and message.get("method") in NOTIFICATIONS, f"unexpected: {message}"
+        assert message.get("method") in NOTIFICATIONS, f"unexpected: {message}"
         _validate(message, revision, "JSONRPCNotification")
         # A fractional token is echoed as it came, though the schemas admit only integers.
         if isinstance(message.get("params", {}).get("progressToken"), float):
@@ -92,4 +110,5 @@ def _validate(value, revision, name):
 def _validator(revision, name):
     schema = json.loads(Path(DATA, "schema", f"mcp-{revision}.json").read_bytes())
     section = "$defs" if "$defs" in schema else "definitions"
+    assert name in schema[section], f"{revision} has no {name}"
     return validator_for(schema)(schema | {"$ref": f"#/{section}/{name}"})

@@ -8,7 +8,7 @@ import pytest
 from harness.processes import PATIENCE, RUN
 from harness.protocol import FOREVER_MS, MODERN
 from mcp import Client, MCPError, StdioServerParameters
-from mcp.types import PromptReference
+from mcp.types import ElicitResult, PromptReference
 
 # The client warns that the modern revision deprecates logging.
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
@@ -98,3 +98,18 @@ def test_resources_prompts_and_completion(use, revision):
         assert found.total >= len(found.values)
 
     use(steps)
+
+
+def test_two_questions_one_after_the_other(use):
+    asked = []
+
+    async def on_question(context, params):
+        asked.append(params.message)
+        (field,) = params.requested_schema["properties"]
+        return ElicitResult(action="accept", content={field: {"name": "Ada", "color": "green"}[field]})
+
+    async def steps(client):
+        assert (await client.call_tool("interview")).content[0].text == "Ada likes green"
+
+    use(steps, elicitation_callback=on_question)
+    assert asked == ["What is your name?", "Which color, Ada?"]

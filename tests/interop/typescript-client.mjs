@@ -9,7 +9,7 @@ const [revision, target, ...args] = process.argv.slice(2);
 const modern = revision === "2026-07-28";
 const client = new Client(
   { name: "trunnion-tests", version: "1" },
-  { versionNegotiation: { mode: modern ? "auto" : "legacy" } },
+  { capabilities: { elicitation: {} }, versionNegotiation: { mode: modern ? "auto" : "legacy" } },
 );
 const call = (name, input = {}, options = {}) => client.callTool({ name, arguments: input }, options);
 
@@ -75,6 +75,17 @@ async function promptsAndCompletion() {
   assert.ok(completion.total >= completion.values.length);
 }
 
+async function questions() {
+  const asked = [];
+  client.setRequestHandler("elicitation/create", ({ params }) => {
+    asked.push(params.message);
+    const [field] = Object.keys(params.requestedSchema.properties);
+    return { action: "accept", content: { [field]: { name: "Ada", color: "green" }[field] } };
+  });
+  assert.equal((await call("interview")).content[0].text, "Ada likes green");
+  assert.deepEqual(asked, ["What is your name?", "Which color, Ada?"]);
+}
+
 await client.connect(
   args.length
     ? new StdioClientTransport({ command: target, args, env: process.env })
@@ -83,7 +94,8 @@ await client.connect(
 try {
   assert.equal(client.getNegotiatedProtocolVersion(), revision);
   assert.equal(client.getServerVersion().name, "trunnion-fixture");
-  for (const step of [toolsAndTheirErrors, progressAndLogs, cancellation, resources, promptsAndCompletion]) {
+  const steps = [toolsAndTheirErrors, progressAndLogs, cancellation, resources, promptsAndCompletion, questions];
+  for (const step of steps) {
     console.log(step.name);
     await step();
   }

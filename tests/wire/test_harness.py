@@ -7,6 +7,7 @@ from harness.protocol import LEGACY, MODERN, REVISIONS
 from harness.transcripts import selects
 
 AUDIO = {"content": [{"type": "audio", "data": "", "mimeType": "audio/wav"}]}
+VISIT = {"mode": "url", "message": "Go.", "url": "https://example.com", "elicitationId": "1"}
 ERROR = {"code": -32700, "message": "no"}
 
 
@@ -15,6 +16,9 @@ def test_messages_are_held_to_the_specific_type_in_their_revision():
     for message, method, good, bad in [
         ({"id": 1, "result": AUDIO}, "tools/call", LEGACY, "2024-11-05"),
         ({"id": 1, "result": {"tools": []}}, "tools/list", LEGACY, MODERN),
+        ({"id": 1, "result": {"resultType": "input_required"}}, "tools/call", MODERN, LEGACY),
+        ({"id": 1, "method": "roots/list"}, None, LEGACY, MODERN),
+        ({"id": 1, "method": "elicitation/create", "params": VISIT}, None, LEGACY, "2025-06-18"),
         ({"id": None, "error": ERROR}, None, "2025-06-18", LEGACY),
         ({"error": ERROR}, None, LEGACY, "2025-06-18"),
     ]:
