@@ -75,12 +75,17 @@ typedef void (*trunnion_cancel_callback)(trunnion_cancel_reason reason, void *da
 // server.
 typedef void (*trunnion_finalizer)(void *data);
 
+// Answers a question for the test client. `params` is the request's JSON object, lent until it returns.
+// It sets `*answer` to the protocol's result, such as {"action": "decline"}. That is copied after the return,
+// so it must not be on the callback's stack. Any status but TRUNNION_OK fails the request that asked.
+typedef trunnion_status (*trunnion_question_callback)(trunnion_str params, trunnion_str *answer, void *data);
+
 // Handles one call, which it borrows until it returns. It completes the call, or retains it to do so later,
 // and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
 //
 // Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
-// generic error. There are two exceptions. After a cancellation the status is ignored, and
-// TRUNNION_OUT_OF_RANGE from trunnion_call_arg_* tells the client which argument could not be used.
+// generic error. But the status is ignored after a cancellation or an unanswered question, and the client is
+// told the cause of a TRUNNION_REFUSED or TRUNNION_OUT_OF_RANGE that the call's latest failure gave.
 typedef trunnion_status (*trunnion_handler)(trunnion_call *call, void *data);
 
 // A kind of definition: one of TRUNNION_KIND_*.
@@ -136,6 +141,12 @@ typedef int32_t trunnion_kind;
 
 // A bug in Trunnion, caught before it reached your code.
 #define TRUNNION_PANIC 16
+
+// The client has to be asked first. Return this from the handler, which will be entered again.
+#define TRUNNION_SUSPENDED 17
+
+// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says why.
+#define TRUNNION_REFUSED 18
 
 #define TRUNNION_KIND_TOOL 0
 
@@ -241,7 +252,8 @@ trunnion_status trunnion_call_arg_len(trunnion_call *call, trunnion_str pointer,
 // Each reader searches the text from its start, so give a long array to a JSON library this way.
 trunnion_status trunnion_call_arg_json(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
 
-// The server's own number for the call, as trunnion_server_cancel_call takes it.
+// The server's own number for the call, as trunnion_server_cancel_call takes it. After a question, the next
+// entry into the handler may have the same number or another.
 uint64_t trunnion_call_id(trunnion_call *call);
 
 // The name, URI or URI template under which the handler was added.
@@ -298,6 +310,101 @@ trunnion_status trunnion_call_on_cancel(trunnion_call *call,
                                         trunnion_cancel_callback callback,
                                         void *data,
                                         trunnion_finalizer finalizer);
+
+// Seals `value`, which is any JSON text, into a handle that opens only for this caller and `scope`. It lives
+// for `ttl` seconds, or for `state.ttl` if that is 0. With `once` it opens a single time.
+trunnion_status trunnion_call_handle_seal(trunnion_call *call,
+                                          trunnion_str scope,
+                                          trunnion_str value,
+                                          double ttl,
+                                          bool once,
+                                          trunnion_str *out);
+
+// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used up
+// or revoked, or belongs to another caller or scope.
+trunnion_status trunnion_call_handle_open(trunnion_call *call,
+                                          trunnion_str scope,
+                                          trunnion_str handle,
+                                          trunnion_str *out);
+
+// Kills the handles that this caller has been given for `scope`. Later ones live.
+trunnion_status trunnion_call_handle_revoke(trunnion_call *call, trunnion_str scope);
+
+// After a question the handler starts again from the top, with a new trunnion_call, in every revision. Put
+// earlier effects, and changing values that a question quotes, in a step.
+//
+// Gives the client's answer, the protocol's result as JSON text, for trunnion_call_read_*. Until there is
+// one it gives TRUNNION_SUSPENDED: return that, or free a retained call, and the question is sent. From
+// then on, whatever the call is answered with is ignored, and further questions go in the same round.
+//
+// `question` is {method, params} of "elicitation/create", "sampling/createMessage" or "roots/list". Without
+// the optional `key` it is known by its content. TRUNNION_INVALID_ARGUMENT if it is malformed, if the key
+// names another question, or outside a tool, prompt or resource.
+trunnion_status trunnion_call_ask(trunnion_call *call,
+                                  trunnion_str key,
+                                  trunnion_str question,
+                                  trunnion_str *out);
+
+// Gives the JSON text that was recorded under `key`, in this entry into the handler or an earlier one. Only
+// on TRUNNION_NOT_FOUND should you do the work, and record it. TRUNNION_SUSPENDED takes the place of that
+// after an unanswered question. A client that sends a request twice makes the work run twice.
+trunnion_status trunnion_call_step_get(trunnion_call *call, trunnion_str key, trunnion_str *out);
+
+// Records a step's result, which is any JSON text, for the entries that follow a question. The first result
+// under a key stands. Steps and answers must fit in `limits.journal_bytes`.
+trunnion_status trunnion_call_step_put(trunnion_call *call, trunnion_str key, trunnion_str result);
+
+// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a JSON
+// object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals. One
+// of the two may be left out.
+trunnion_status trunnion_call_input_required(trunnion_call *call,
+                                             trunnion_str requests,
+                                             trunnion_str state);
+
+// Gives the answers to a round built by hand, as a JSON object by key, or TRUNNION_NOT_FOUND. Only their
+// shape has been checked, and any of them may be missing.
+trunnion_status trunnion_call_input_responses(trunnion_call *call, trunnion_str *out);
+
+// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or TRUNNION_NOT_FOUND.
+trunnion_status trunnion_call_request_state(trunnion_call *call,
+                                            trunnion_str *out);
+
+// As trunnion_call_arg_string, but in any JSON text, such as an answer, a step's result or a handle's value.
+// `*out` lives as long as the call, even if `json` does not.
+trunnion_status trunnion_call_read_string(trunnion_call *call,
+                                          trunnion_str json,
+                                          trunnion_str pointer,
+                                          trunnion_str *out);
+
+// As trunnion_call_arg_int, in any JSON text.
+trunnion_status trunnion_call_read_int(trunnion_call *call,
+                                       trunnion_str json,
+                                       trunnion_str pointer,
+                                       int64_t *out);
+
+// As trunnion_call_arg_double, in any JSON text.
+trunnion_status trunnion_call_read_double(trunnion_call *call,
+                                          trunnion_str json,
+                                          trunnion_str pointer,
+                                          double *out);
+
+// As trunnion_call_arg_bool, in any JSON text.
+trunnion_status trunnion_call_read_bool(trunnion_call *call,
+                                        trunnion_str json,
+                                        trunnion_str pointer,
+                                        bool *out);
+
+// As trunnion_call_arg_len, in any JSON text.
+trunnion_status trunnion_call_read_len(trunnion_call *call,
+                                       trunnion_str json,
+                                       trunnion_str pointer,
+                                       size_t *out);
+
+// As trunnion_call_arg_json, in any JSON text.
+trunnion_status trunnion_call_read_json(trunnion_call *call,
+                                        trunnion_str json,
+                                        trunnion_str pointer,
+                                        trunnion_str *out);
 
 // Answers with text: a tool's text block, a resource's text, or a prompt's user message. It follows any
 // blocks that were added.
@@ -364,11 +471,24 @@ trunnion_status trunnion_call_resource_not_found(trunnion_call *call);
 trunnion_status trunnion_call_fail(trunnion_call *call, trunnion_str detail);
 
 // Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON
-// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
+// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo`, `logLevel` and
+// `manualRounds`, which hands you a result that needs input instead of answering it.
 trunnion_status trunnion_client_new(trunnion_server *server,
                                     trunnion_str options,
                                     trunnion_client **out,
                                     trunnion_error **error);
+
+// As trunnion_client_new, for a client that answers questions, in any revision. It declares the capability
+// for each callback that is not NULL, unless `capabilities` has that one. The callbacks get `data`, and run
+// only inside trunnion_client_request and _wait, on the thread that waits.
+trunnion_status trunnion_client_new_answering(trunnion_server *server,
+                                              trunnion_str options,
+                                              trunnion_question_callback on_elicit,
+                                              trunnion_question_callback on_sample,
+                                              trunnion_question_callback on_list_roots,
+                                              void *data,
+                                              trunnion_client **out,
+                                              trunnion_error **error);
 
 // Cancels the client's requests, and frees it. Not from the server's callbacks.
 void trunnion_client_free(trunnion_client *client);
@@ -425,7 +545,7 @@ trunnion_status trunnion_server_new(trunnion_str options, trunnion_server **out,
 // callbacks.
 void trunnion_server_free(trunnion_server *server);
 
-// Lists the calls that are queued or running, oldest first, as a JSON array of
+// Lists the calls that are queued, running or asking, oldest first, as a JSON array of
 // {id, kind, name, requestId, protocolVersion, state, elapsed}. You own `*out`.
 trunnion_status trunnion_server_calls(trunnion_server *server, trunnion_string **out);
 
@@ -517,6 +637,29 @@ trunnion_status trunnion_server_notify_list_changed(trunnion_server *server, tru
 
 // Tells the clients that subscribed to `uri` that it changed.
 trunnion_status trunnion_server_notify_resource_updated(trunnion_server *server, trunnion_str uri);
+
+// Replaces the encryption of request state, but not of handles. Each hook is a handler that reads the string
+// argument "/input" and answers with trunnion_call_complete_text: `seal` turns claims into a token, and
+// `unseal` does the reverse, and must fail for a token that `seal` did not make. The engine still writes and
+// checks the claims.
+//
+// A hook has `limits.request_timeout`. Any other ending is a failure, whose detail is never logged. With
+// `state.single_use` this gives TRUNNION_INVALID_CONFIG.
+trunnion_status trunnion_server_set_state_codec(trunnion_server *server,
+                                                trunnion_handler seal,
+                                                trunnion_handler unseal,
+                                                void *data,
+                                                trunnion_finalizer finalizer,
+                                                trunnion_error **error);
+
+// Sets the hook that tells whom state and handles are bound to. It runs before each call and sees that call's
+// headers and metadata. It answers with trunnion_call_complete_text, or for nobody with
+// trunnion_call_complete_content. After any other ending, the call can neither seal nor open.
+trunnion_status trunnion_server_set_state_principal(trunnion_server *server,
+                                                    trunnion_handler hook,
+                                                    void *data,
+                                                    trunnion_finalizer finalizer,
+                                                    trunnion_error **error);
 
 // Serves on standard input and output, or HTTP at `http.listen` if that option is set, and dispatches on
 // this thread until the input ends or the server is stopped. From then on descriptor 0 is the null device

@@ -20,7 +20,12 @@ pub fn find<'a>(root: Raw<'a>, pointer: &str) -> Result<Raw<'a>> {
     root.pointer(pointer).ok_or_else(|| Error::not_found("there is no such value"))
 }
 
-pub fn wrong_type(value: Raw<'_>, expected: &str) -> Error {
+/// As [`find`], in text that C passed in.
+pub fn find_in<'a>(json: &'a Str, pointer: Str) -> Result<Raw<'a>> {
+    find(json::scan(json.text("json")?, json::MAX_DEPTH)?, pointer.text("pointer")?)
+}
+
+fn wrong_type(value: Raw<'_>, expected: &str) -> Error {
     match value.kind() {
         Type::Null => Error::not_found("the value is null"),
         _ => Error::new(TRUNNION_WRONG_TYPE, format!("the value is not {expected}")),
@@ -56,6 +61,18 @@ pub fn double(value: Raw<'_>) -> Result<f64> {
     value.as_f64().filter(is_kept).ok_or_else(|| out_of_range("a double cannot hold the number"))
 }
 
+pub fn boolean(value: Raw<'_>) -> Result<bool> {
+    value.as_bool().ok_or_else(|| wrong_type(value, "a boolean"))
+}
+
+pub fn length(value: Raw<'_>) -> Result<usize> {
+    match value.kind() {
+        Type::Array => Ok(value.items().count()),
+        Type::Object => Ok(value.entries().count()),
+        _ => Err(wrong_type(value, "an array or an object")),
+    }
+}
+
 /// Writes `text` as a JSON string, with its quotes. You own `*out`.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_json_quote(text: Str, out: Option<&mut *mut OwnedString>) -> Status {
@@ -69,8 +86,5 @@ pub extern "C" fn trunnion_json_string(
     pointer: Str,
     out: Option<&mut *mut OwnedString>,
 ) -> Status {
-    guard_new(out, None, || {
-        let root = json::scan(json.text("json")?, json::MAX_DEPTH)?;
-        Ok(OwnedString::new(&string(find(root, pointer.text("pointer")?)?)?))
-    })
+    guard_new(out, None, || Ok(OwnedString::new(&string(find_in(&json, pointer)?)?)))
 }

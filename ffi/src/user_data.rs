@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use crate::boundary::Result;
 use crate::executor::Executor;
 
 /// Frees the `data` that came with a callback. It may be NULL. Otherwise it is called exactly once: before
@@ -32,8 +33,19 @@ impl UserData {
         Self { pointer, finalizer }
     }
 
+    pub fn pointer(&self) -> *mut c_void {
+        self.pointer
+    }
+
     pub fn entrust(self, executor: &Arc<Executor>) -> Entrusted {
         Entrusted { data: Some(self), executor: executor.clone() }
+    }
+
+    /// Entrusts the data to what `install` sets up, or finalizes it here if that fails.
+    pub fn share(self, executor: &Arc<Executor>, install: impl FnOnce(&Arc<Entrusted>) -> Result) -> Result {
+        let data = Arc::new(self.entrust(executor));
+        let installed = install(&data);
+        installed.inspect_err(|_| Arc::into_inner(data).into_iter().for_each(Entrusted::finalize_now))
     }
 }
 
@@ -48,7 +60,7 @@ impl Drop for UserData {
 
 impl Entrusted {
     pub fn pointer(&self) -> *mut c_void {
-        self.data.as_ref().map_or(std::ptr::null_mut(), |data| data.pointer)
+        self.data.as_ref().map_or(std::ptr::null_mut(), UserData::pointer)
     }
 
     pub fn finalize_now(mut self) {

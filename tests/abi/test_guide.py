@@ -17,7 +17,7 @@ def programs(root, compile_c, tmp_path_factory):
         source.write_text(code)
         name = re.search(r"trunnion_server_new\(.*?name\W+(\w+)", code)[1]
         built[name] = compile_c(source, "-Wno-unused-parameter")
-    assert list(built) == ["demo", "planets", "editor"], "each program needs a test here"
+    assert list(built) == ["demo", "planets", "shop", "editor"], "each program needs a test here"
     return built
 
 
@@ -30,6 +30,11 @@ def test_the_first_server(programs, talk_to, checker):
 def test_the_test_client(programs, checker):
     printed = subprocess.run([*checker, programs["planets"]], check=True, stdout=subprocess.PIPE).stdout
     assert json.loads(printed)["contents"][0]["text"] == "Venus"
+
+
+def test_the_question(programs, checker):
+    printed = subprocess.run([*checker, programs["shop"]], check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert printed.splitlines() == ["reserved", "ordered 3"]
 
 
 def test_the_own_loop(programs, talk_to, checker):

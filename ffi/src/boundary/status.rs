@@ -40,8 +40,12 @@ pub const TRUNNION_TIMEOUT: Status = 14;
 pub const TRUNNION_RPC_ERROR: Status = 15;
 /// A bug in Trunnion, caught before it reached your code.
 pub const TRUNNION_PANIC: Status = 16;
+/// The client has to be asked first. Return this from the handler, which will be entered again.
+pub const TRUNNION_SUSPENDED: Status = 17;
+/// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says why.
+pub const TRUNNION_REFUSED: Status = 18;
 
-const NAMES: [&str; 17] = [
+const NAMES: [&str; 19] = [
     "TRUNNION_OK\0",
     "TRUNNION_FAILED\0",
     "TRUNNION_INVALID_ARGUMENT\0",
@@ -59,6 +63,8 @@ const NAMES: [&str; 17] = [
     "TRUNNION_TIMEOUT\0",
     "TRUNNION_RPC_ERROR\0",
     "TRUNNION_PANIC\0",
+    "TRUNNION_SUSPENDED\0",
+    "TRUNNION_REFUSED\0",
 ];
 
 /// A status's name, which ends in a NUL.

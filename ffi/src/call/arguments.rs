@@ -1,6 +1,6 @@
 //! Reading a call's arguments by JSON Pointer.
 
-use trunnion::host::json::{Raw, Type};
+use trunnion::host::json::Raw;
 
 use super::Call;
 use crate::boundary::status::Status;
@@ -62,9 +62,7 @@ pub extern "C" fn trunnion_call_arg_bool(
     pointer: Str,
     out: Option<&mut bool>,
 ) -> Status {
-    guard_argument(call, pointer, out, |_, value| {
-        value.as_bool().ok_or_else(|| json::wrong_type(value, "a boolean"))
-    })
+    guard_argument(call, pointer, out, |_, value| json::boolean(value))
 }
 
 /// Counts an array's items or an object's members.
@@ -74,11 +72,7 @@ pub extern "C" fn trunnion_call_arg_len(
     pointer: Str,
     out: Option<&mut usize>,
 ) -> Status {
-    guard_argument(call, pointer, out, |_, value| match value.kind() {
-        Type::Array => Ok(value.items().count()),
-        Type::Object => Ok(value.entries().count()),
-        _ => Err(json::wrong_type(value, "an array or an object")),
-    })
+    guard_argument(call, pointer, out, |_, value| json::length(value))
 }
 
 /// Reads any value, null included, as the JSON text that was sent. The empty pointer gives all the arguments.

@@ -18,7 +18,8 @@ fn sent(was_sent: bool) -> Result {
     was_sent.then_some(()).ok_or_else(|| Error::new(TRUNNION_NOT_SENT, "a notification was dropped"))
 }
 
-/// The server's own number for the call, as trunnion_server_cancel_call takes it.
+/// The server's own number for the call, as trunnion_server_cancel_call takes it. After a question, the next
+/// entry into the handler may have the same number or another.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_id(call: Option<&Call>) -> u64 {
     or_default(|| Some(call?.inner.id()))

@@ -2,10 +2,13 @@
 
 mod arguments;
 mod context;
+mod handles;
+mod questions;
+mod reading;
 mod results;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -13,7 +16,7 @@ use parking_lot::Mutex;
 use trunnion::host::json::Raw;
 use trunnion::host::{self, Outcome, Output};
 
-use crate::boundary::status::{self, Status, TRUNNION_OK, TRUNNION_OUT_OF_RANGE};
+use crate::boundary::status::{self, Status, TRUNNION_OK, TRUNNION_OUT_OF_RANGE, TRUNNION_REFUSED};
 use crate::boundary::{Error, Result, Str, guard, or_default, required, terminated};
 use crate::user_data::Entrusted;
 
@@ -21,13 +24,13 @@ use crate::user_data::Entrusted;
 /// and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
 ///
 /// Any other status fails an unanswered call as a bug: the cause goes to standard error and the client gets a
-/// generic error. There are two exceptions. After a cancellation the status is ignored, and
-/// TRUNNION_OUT_OF_RANGE from trunnion_call_arg_* tells the client which argument could not be used.
+/// generic error. But the status is ignored after a cancellation or an unanswered question, and the client is
+/// told the cause of a TRUNNION_REFUSED or TRUNNION_OUT_OF_RANGE that the call's latest failure gave.
 pub type Handler = Option<unsafe extern "C" fn(call: *mut Call, data: *mut c_void) -> Status>;
 
 pub struct Binding {
-    pub handler: unsafe extern "C" fn(*mut Call, *mut c_void) -> Status,
-    pub data: Entrusted,
+    handler: unsafe extern "C" fn(*mut Call, *mut c_void) -> Status,
+    data: Arc<Entrusted>,
 }
 
 /// One request in a handler's hands. Every string that it lends lives as long as it does.
@@ -41,6 +44,8 @@ pub struct Call {
 struct State {
     /// Terminated copies of what C has read. Reading the same thing again adds nothing.
     lent: BTreeMap<Lent, String>,
+    /// Likewise for text that is not the request's, such as answers and handles.
+    kept: BTreeSet<String>,
     /// The content blocks added so far, as a JSON array that lacks its end.
     blocks: String,
     /// The latest failure, which explains the status that a handler passes on, and the argument it was about.
@@ -58,6 +63,12 @@ enum Lent {
 }
 
 impl Binding {
+    /// What the engine calls to have `handler` entered on the program's threads.
+    pub fn queueing(handler: Handler, name: &str, data: &Arc<Entrusted>) -> Result<host::Handler> {
+        let binding = Arc::new(Self { handler: required(handler, name)?, data: data.clone() });
+        Ok(Box::new(move |call| binding.data.executor.start_call(binding.clone(), call)))
+    }
+
     pub fn enter(self: Arc<Self>, inner: host::Call) {
         if inner.cancel_reason().is_some() {
             _ = inner.complete(Outcome::Complete(Output::Nothing));
@@ -87,6 +98,9 @@ impl Call {
             Some((error, Some(path))) if status == TRUNNION_OUT_OF_RANGE => {
                 Outcome::InvalidArguments { path, message: error.message() }
             }
+            Some((error, None)) if matches!(status, TRUNNION_OUT_OF_RANGE | TRUNNION_REFUSED) => {
+                Outcome::ToolError { message: error.message(), structured: None }
+            }
             _ => Outcome::Bug(&detail),
         });
     }
@@ -103,6 +117,14 @@ impl Call {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(terminated(make()?.as_ref())),
         }))
+    }
+
+    fn keep(&self, text: &str) -> Str {
+        let (text, kept) = (terminated(text), &mut self.state.lock().kept);
+        let lent = Str::lend(kept.get(&text).unwrap_or(&text));
+        // A string's bytes stay where they are when it moves, and an equal one that is there is not replaced.
+        kept.insert(text);
+        lent
     }
 
     /// `text` must be the request's own, so that its address names it.

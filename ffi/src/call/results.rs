@@ -17,7 +17,7 @@ impl From<CompleteError> for Error {
 }
 
 impl Call {
-    fn end(&self, outcome: Outcome<'_>) -> Result {
+    pub(super) fn end(&self, outcome: Outcome<'_>) -> Result {
         Ok(self.inner.complete(outcome)?)
     }
 

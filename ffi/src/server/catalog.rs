@@ -1,7 +1,6 @@
 //! Adding and removing definitions.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use trunnion::host::{self, Host, Kind, SetupError};
 
@@ -23,15 +22,8 @@ fn register(
     data: UserData,
 ) -> Result {
     let (server, definition) = (required(server, "server")?, definition.text("definition")?);
-    let handler = required(handler, "handler")?;
-    let binding = Arc::new(Binding { handler, data: data.entrust(&server.executor) });
-    let shared = binding.clone();
-    let start = Box::new(move |call| shared.data.executor.start_call(shared.clone(), call));
-    how(&server.host, kind, definition, start).map_err(|fault| {
-        if let Some(refused) = Arc::into_inner(binding) {
-            refused.data.finalize_now();
-        }
-        fault.into()
+    data.share(&server.executor, |data| {
+        Ok(how(&server.host, kind, definition, Binding::queueing(handler, "handler", data)?)?)
     })
 }
 

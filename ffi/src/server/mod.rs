@@ -1,6 +1,7 @@
 //! A server's life, and what it tells of its calls.
 
 mod catalog;
+mod sealing;
 mod serving;
 
 use std::sync::Arc;
@@ -88,7 +89,7 @@ pub unsafe extern "C" fn trunnion_server_free(server: *mut Server) {
     });
 }
 
-/// Lists the calls that are queued or running, oldest first, as a JSON array of
+/// Lists the calls that are queued, running or asking, oldest first, as a JSON array of
 /// {id, kind, name, requestId, protocolVersion, state, elapsed}. You own `*out`.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_calls(

@@ -109,6 +109,19 @@ trunnion_status say_ok(trunnion_call *call, void *data) {
   return trunnion_call_complete_text(call, S("ok"));
 }
 
+trunnion_status ask_name(trunnion_call *call, void *data) {
+  (void)data;
+  trunnion_str answer;
+  trunnion_status status = trunnion_call_ask(call, S("q"), FORM, &answer);
+  return status ? status : trunnion_call_complete_json(call, answer);
+}
+
+trunnion_status answer_with(trunnion_str params, trunnion_str *answer, void *text) {
+  HAS(params.ptr, "Who?");
+  *answer = trunnion_str_from(text);
+  return text ? TRUNNION_OK : TRUNNION_FAILED;
+}
+
 void nap(void) { nanosleep(&(struct timespec){0, 1000000}, NULL); }
 
 void finalize(void *data) {

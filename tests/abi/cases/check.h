@@ -60,6 +60,15 @@ uint64_t start_held(void);
 trunnion_status say_ok(trunnion_call *call, void *data);
 void nap(void);
 
+// A question, a good answer, a handler that asks it under the key "q" and gives the answer, and a client's
+// callback that answers with its data, or fails if that is NULL.
+#define FORM \
+  J({"method": "elicitation/create", "params": {"message": "Who?", "requestedSchema": \
+    {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}}})
+#define ACCEPTED "{\"action\":\"accept\",\"content\":{\"name\":\"Ada\"}}"
+trunnion_status ask_name(trunnion_call *call, void *data);
+trunnion_status answer_with(trunnion_str params, trunnion_str *answer, void *text);
+
 // User data that records what was done with it, and where.
 struct probe {
   _Atomic int finalized, cancelled, reason;

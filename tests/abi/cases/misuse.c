@@ -68,6 +68,16 @@ CASE(a_null_call_is_refused) {
   INVALID(trunnion_call_invalid_argument(NULL, NONE, NONE));
   INVALID(trunnion_call_resource_not_found(NULL));
   INVALID(trunnion_call_fail(NULL, NONE));
+  INVALID(trunnion_call_ask(NULL, NONE, FORM, &text));
+  INVALID(trunnion_call_step_get(NULL, NONE, &text));
+  INVALID(trunnion_call_step_put(NULL, NONE, S("1")));
+  INVALID(trunnion_call_input_required(NULL, NONE, J("state")));
+  INVALID(trunnion_call_input_responses(NULL, &text));
+  INVALID(trunnion_call_request_state(NULL, &text));
+  INVALID(trunnion_call_read_json(NULL, S("1"), NONE, &text));
+  INVALID(trunnion_call_handle_seal(NULL, NONE, S("1"), 0, false, &text));
+  INVALID(trunnion_call_handle_open(NULL, NONE, NONE, &text));
+  INVALID(trunnion_call_handle_revoke(NULL, NONE));
   CHECK(!trunnion_call_retain(NULL) && !trunnion_call_id(NULL));
   CHECK(!trunnion_call_is_cancelled(NULL) && !trunnion_call_cancel_reason(NULL));
   IS(trunnion_call_name(NULL), "");
@@ -148,7 +158,7 @@ CASE(unknown_constants_are_refused) {
   INVALID(trunnion_server_notify_list_changed(server, 99));
   INVALID(trunnion_call_log(held, -1, S("x")));
   IS(trunnion_status_name(-1), "unknown");
-  IS(trunnion_status_name(TRUNNION_PANIC + 1), "unknown");
+  IS(trunnion_status_name(TRUNNION_REFUSED + 1), "unknown");
   OK(say_ok(held, NULL));
   trunnion_call_free(held);
 }

@@ -1,12 +1,17 @@
 //! The in-memory test client, whose waits also run the server's handlers.
 
+mod answering;
+
 use std::collections::{HashMap, VecDeque};
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use trunnion::host::json::Raw;
 use trunnion::host::{self, Answer};
 
+use self::answering::{Answerer, QuestionCallback};
 use crate::boundary::status::{Status, TRUNNION_TIMEOUT};
 use crate::boundary::{Error, OwnedString, Result, Str, guard, guard_new, or_default, required, terminated};
 use crate::executor;
@@ -22,6 +27,9 @@ pub struct Client {
     /// One entry for each request that has been sent and not yet waited out.
     requests: Mutex<HashMap<u64, Arc<Reply>>>,
     notifications: Arc<Mutex<VecDeque<Box<OwnedString>>>>,
+    /// The questions of the requests in flight. Every wait empties it.
+    questions: Arc<Mutex<VecDeque<String>>>,
+    answerer: Answerer,
     protocol_version: String,
     introduction: String,
     /// Last, so that the client's thread has ended when the server is let go of.
@@ -35,16 +43,22 @@ struct Reply {
 }
 
 impl Client {
-    fn connect(server: Hold, options: &str) -> Result<Box<Self>> {
+    fn connect(server: Hold, options: Str, answerer: Answerer) -> Result<Box<Self>> {
+        let options = answerer.declare_in(options.optional("options")?.unwrap_or("{}"));
         server.executor.start_workers()?;
         let notifications = Arc::<Mutex<VecDeque<_>>>::default();
-        let inbox = notifications.clone();
-        let inner = server.host.connect(options, move |notification| {
+        let questions = Arc::<Mutex<VecDeque<_>>>::default();
+        let (inbox, asked, executor) = (notifications.clone(), questions.clone(), server.executor.clone());
+        let inner = server.host.connect(&options, move |message| {
+            if Raw::scanned(message).get("id").is_some() {
+                asked.lock().push_back(message.to_owned());
+                return executor.nudge();
+            }
             let mut inbox = inbox.lock();
             if inbox.len() == MAX_NOTIFICATIONS {
                 inbox.pop_front();
             }
-            inbox.push_back(OwnedString::new(notification));
+            inbox.push_back(OwnedString::new(message));
         })?;
         Ok(Box::new(Self {
             protocol_version: terminated(inner.protocol_version()),
@@ -52,6 +66,8 @@ impl Client {
             inner,
             requests: Mutex::default(),
             notifications,
+            questions,
+            answerer,
             server,
         }))
     }
@@ -75,6 +91,7 @@ impl Client {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         loop {
             self.step(&reply, deadline.map(|at| at.saturating_duration_since(Instant::now())));
+            self.answer_questions();
             if let Some(answer) = reply.answer.lock().take() {
                 return answer
                     .map(|result| OwnedString::new(&result))
@@ -87,12 +104,17 @@ impl Client {
         }
     }
 
+    fn answer_questions(&self) {
+        let questions = std::mem::take(&mut *self.questions.lock());
+        questions.iter().for_each(|question| self.answerer.answer(&self.inner, Raw::scanned(question)));
+    }
+
     /// Dispatches once, or, while another thread does that, waits a little for the answer.
     fn step(&self, reply: &Reply, left: Option<Duration>) {
         let executor = &self.server.executor;
         if let Some(_turn) = executor.turn.try_lock() {
-            let is_answered = reply.answer.lock().is_some();
-            return executor.dispatch(if is_answered { Some(Duration::ZERO) } else { left });
+            let has_news = reply.answer.lock().is_some() || !self.questions.lock().is_empty();
+            return executor.dispatch(if has_news { Some(Duration::ZERO) } else { left });
         }
         let patience = left.map_or(TURN_POLL, |left| left.min(TURN_POLL));
         reply.arrived.wait_while_for(&mut reply.answer.lock(), |answer| answer.is_none(), patience);
@@ -100,7 +122,8 @@ impl Client {
 }
 
 /// Connects a client, which you own, to a server that need not be serving. `options` is empty, or a JSON
-/// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo` and `logLevel`.
+/// object with any of `protocolVersion` (the newest by default), `capabilities`, `clientInfo`, `logLevel` and
+/// `manualRounds`, which hands you a result that needs input instead of answering it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn trunnion_client_new(
     server: *mut Server,
@@ -110,7 +133,28 @@ pub unsafe extern "C" fn trunnion_client_new(
 ) -> Status {
     guard_new(out, error, || {
         // SAFETY: C passes a server that it owns.
-        Client::connect(unsafe { Hold::another(server) }?, options.optional("options")?.unwrap_or("{}"))
+        Client::connect(unsafe { Hold::another(server) }?, options, Answerer::default())
+    })
+}
+
+/// As trunnion_client_new, for a client that answers questions, in any revision. It declares the capability
+/// for each callback that is not NULL, unless `capabilities` has that one. The callbacks get `data`, and run
+/// only inside trunnion_client_request and _wait, on the thread that waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn trunnion_client_new_answering(
+    server: *mut Server,
+    options: Str,
+    on_elicit: QuestionCallback,
+    on_sample: QuestionCallback,
+    on_list_roots: QuestionCallback,
+    data: *mut c_void,
+    out: Option<&mut *mut Client>,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard_new(out, error, || {
+        let answerer = Answerer::new([on_elicit, on_sample, on_list_roots], data);
+        // SAFETY: C passes a server that it owns.
+        Client::connect(unsafe { Hold::another(server) }?, options, answerer)
     })
 }
 
