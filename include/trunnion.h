@@ -75,8 +75,8 @@ typedef void (*trunnion_cancel_callback)(trunnion_cancel_reason reason, void *da
 // server.
 typedef void (*trunnion_finalizer)(void *data);
 
-// Answers a question for the test client. `params` is the request's JSON object, lent until it returns.
-// It sets `*answer` to the protocol's result, such as {"action": "decline"}. That is copied after the return,
+// Answers a question for the test client. `params` is the request's JSON object, lent until it returns. It
+// sets `*answer` to the protocol's result, such as {"action": "decline"}. That is copied after the return,
 // so it must not be on the callback's stack. Any status but TRUNNION_OK fails the request that asked.
 typedef trunnion_status (*trunnion_question_callback)(trunnion_str params, trunnion_str *answer, void *data);
 
@@ -145,7 +145,8 @@ typedef int32_t trunnion_kind;
 // The client has to be asked first. Return this from the handler, which will be entered again.
 #define TRUNNION_SUSPENDED 17
 
-// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says why.
+// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says
+// why.
 #define TRUNNION_REFUSED 18
 
 #define TRUNNION_KIND_TOOL 0
@@ -320,8 +321,8 @@ trunnion_status trunnion_call_handle_seal(trunnion_call *call,
                                           bool once,
                                           trunnion_str *out);
 
-// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used up
-// or revoked, or belongs to another caller or scope.
+// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used
+// up or revoked, or belongs to another caller or scope.
 trunnion_status trunnion_call_handle_open(trunnion_call *call,
                                           trunnion_str scope,
                                           trunnion_str handle,
@@ -354,9 +355,9 @@ trunnion_status trunnion_call_step_get(trunnion_call *call, trunnion_str key, tr
 // under a key stands. Steps and answers must fit in `limits.journal_bytes`.
 trunnion_status trunnion_call_step_put(trunnion_call *call, trunnion_str key, trunnion_str result);
 
-// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a JSON
-// object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals. One
-// of the two may be left out.
+// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a
+// JSON object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals.
+// One of the two may be left out.
 trunnion_status trunnion_call_input_required(trunnion_call *call,
                                              trunnion_str requests,
                                              trunnion_str state);
@@ -365,9 +366,9 @@ trunnion_status trunnion_call_input_required(trunnion_call *call,
 // shape has been checked, and any of them may be missing.
 trunnion_status trunnion_call_input_responses(trunnion_call *call, trunnion_str *out);
 
-// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or TRUNNION_NOT_FOUND.
-trunnion_status trunnion_call_request_state(trunnion_call *call,
-                                            trunnion_str *out);
+// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or
+// TRUNNION_NOT_FOUND.
+trunnion_status trunnion_call_request_state(trunnion_call *call, trunnion_str *out);
 
 // As trunnion_call_arg_string, but in any JSON text, such as an answer, a step's result or a handle's value.
 // `*out` lives as long as the call, even if `json` does not.
@@ -652,8 +653,8 @@ trunnion_status trunnion_server_set_state_codec(trunnion_server *server,
                                                 trunnion_finalizer finalizer,
                                                 trunnion_error **error);
 
-// Sets the hook that tells whom state and handles are bound to. It runs before each call and sees that call's
-// headers and metadata. It answers with trunnion_call_complete_text, or for nobody with
+// Sets the hook that tells whom state and handles are bound to. It runs before each call and sees that
+// call's headers and metadata. It answers with trunnion_call_complete_text, or for nobody with
 // trunnion_call_complete_content. After any other ending, the call can neither seal nor open.
 trunnion_status trunnion_server_set_state_principal(trunnion_server *server,
                                                     trunnion_handler hook,

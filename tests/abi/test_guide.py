@@ -33,7 +33,9 @@ def test_the_test_client(programs, checker):
 
 
 def test_the_question(programs, checker):
-    printed = subprocess.run([*checker, programs["shop"]], check=True, stdout=subprocess.PIPE, text=True).stdout
+    printed = subprocess.run(
+        [*checker, programs["shop"]], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
     assert printed.splitlines() == ["reserved", "ordered 3"]
 
 

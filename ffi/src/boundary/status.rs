@@ -42,7 +42,8 @@ pub const TRUNNION_RPC_ERROR: Status = 15;
 pub const TRUNNION_PANIC: Status = 16;
 /// The client has to be asked first. Return this from the handler, which will be entered again.
 pub const TRUNNION_SUSPENDED: Status = 17;
-/// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says why.
+/// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says
+/// why.
 pub const TRUNNION_REFUSED: Status = 18;
 
 const NAMES: [&str; 19] = [

@@ -33,8 +33,8 @@ pub extern "C" fn trunnion_call_handle_seal(
     })
 }
 
-/// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used up
-/// or revoked, or belongs to another caller or scope.
+/// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used
+/// up or revoked, or belongs to another caller or scope.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_handle_open(
     call: Option<&Call>,

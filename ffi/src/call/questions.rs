@@ -58,9 +58,9 @@ pub extern "C" fn trunnion_call_step_put(call: Option<&Call>, key: Str, result: 
     guard_call(call, |call| Ok(call.inner.step_put(key.text("key")?, result.text("result")?)?))
 }
 
-/// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a JSON
-/// object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals. One
-/// of the two may be left out.
+/// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a
+/// JSON object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals.
+/// One of the two may be left out.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_input_required(call: Option<&Call>, requests: Str, state: Str) -> Status {
     guard_call(call, |call| {
@@ -76,7 +76,8 @@ pub extern "C" fn trunnion_call_input_responses(call: Option<&Call>, out: Option
     guard_read(call, out, |call| call.keep_found(call.inner.input_responses(), "input response"))
 }
 
-/// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or TRUNNION_NOT_FOUND.
+/// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or
+/// TRUNNION_NOT_FOUND.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_request_state(call: Option<&Call>, out: Option<&mut Str>) -> Status {
     guard_read(call, out, |call| call.keep_found(call.inner.request_state(), "request state"))

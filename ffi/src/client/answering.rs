@@ -9,8 +9,8 @@ use crate::boundary::status::{self, Status, TRUNNION_OK};
 use crate::boundary::{Str, terminated};
 use crate::user_data::UserData;
 
-/// Answers a question for the test client. `params` is the request's JSON object, lent until it returns.
-/// It sets `*answer` to the protocol's result, such as {"action": "decline"}. That is copied after the return,
+/// Answers a question for the test client. `params` is the request's JSON object, lent until it returns. It
+/// sets `*answer` to the protocol's result, such as {"action": "decline"}. That is copied after the return,
 /// so it must not be on the callback's stack. Any status but TRUNNION_OK fails the request that asked.
 pub type QuestionCallback =
     Option<unsafe extern "C" fn(params: Str, answer: *mut Str, data: *mut c_void) -> Status>;
@@ -38,7 +38,8 @@ impl Answerer {
         Self { callbacks, data: UserData::new(data, None) }
     }
 
-    /// Adds the callbacks' capabilities to a client's options. Malformed ones are left for the engine to refuse.
+    /// Adds the callbacks' capabilities to a client's options. Malformed ones are left for the engine to
+    /// refuse.
     pub fn declare_in(&self, options: &str) -> String {
         let given = json::scan(options, json::MAX_DEPTH).ok().filter(|given| given.is(Type::Object));
         let Some(given) = given else { return options.into() };

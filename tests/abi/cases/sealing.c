@@ -75,10 +75,12 @@ static void set_up_codec(trunnion_handler seal, struct probe *probe) {
   set_up(NONE, ask_name);
   OK(trunnion_server_set_state_codec(server, seal, fetch_claims, probe, finalize, NULL));
   trunnion_client_free(client);
-  OK(trunnion_client_new(server, J({"manualRounds": true, "capabilities": {"elicitation": {}}}), &client, NULL));
+  OK(trunnion_client_new(server, J({"manualRounds": true, "capabilities": {"elicitation": {}}}),
+                         &client, NULL));
 }
 
-#define RETRY(state) S("{\"name\":\"t\",\"requestState\":\"" state "\",\"inputResponses\":{\"q\":" ACCEPTED "}}")
+#define RETRY(state) \
+  S("{\"name\":\"t\",\"requestState\":\"" state "\",\"inputResponses\":{\"q\":" ACCEPTED "}}")
 
 // LOGS the codec refused it
 CASE(a_codec_replaces_the_encryption) {
