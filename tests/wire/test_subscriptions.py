@@ -1,7 +1,6 @@
 """Subscriptions whose readers fall behind, and how the server ends them."""
 
 import json
-from itertools import islice
 
 import pytest
 from harness.patterns import expect
@@ -56,8 +55,22 @@ def test_repeats_merge_for_a_slow_http_reader_and_no_change_is_lost(shared_serve
     assert 0 < until_last(item.message for item in stream.received()) < TOUCHES
 
 
-def test_a_reader_that_falls_behind_on_ever_new_changes_is_closed(serve, join):
+def test_a_listener_that_falls_behind_on_ever_new_changes_is_closed(shared_server, join):
+    client = join(shared_server, MODERN)
+    # Each event repeats the id, which makes it large.
+    id, uris = URI * 10, [f"test://{number}" for number in range(40)]
+    stream = client.post(listen(id, *uris))
+    assert stream.status == 200
+    for uri in uris:
+        assert text_of(client.call("touch", uri=uri)) == "touched"
+    _acknowledgement, *changes, end = stream.messages()
+    assert [change["params"]["uri"] for change in changes] == uris[: len(changes)] != uris
+    assert end["result"]["_meta"][PREFIX + "subscriptionId"] == id
+
+
+def test_what_waits_for_a_legacy_reader_is_bounded(serve, join):
     client = join(serve(), LEGACY)
+    client.request("resources/subscribe", uri=LAST)
     stream = client.exchange("GET")
     assert stream.status == 200
     uris = [f"{URI * 10}{number}" for number in range(40)]
@@ -65,8 +78,13 @@ def test_a_reader_that_falls_behind_on_ever_new_changes_is_closed(serve, join):
         for method in ("resources/subscribe", "tools/call", "resources/unsubscribe"):
             params = {"name": "touch", "arguments": {"uri": uri}} if method == "tools/call" else {"uri": uri}
             assert client.post({"id": 1, "method": method, "params": params}).status == 200
-    changes = (event for event in stream.events() if event.get("data"))
-    assert len(list(islice(changes, len(uris)))) < len(uris)
+    heard = 0
+    for item in stream.received():
+        if item.message["params"]["uri"] == LAST:
+            break
+        heard += 1
+        client.call("touch", uri=LAST)
+    assert 0 < heard < len(uris)
 
 
 def test_a_stdio_reader_that_pauses_loses_no_change(lang, own):
