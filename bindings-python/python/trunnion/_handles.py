@@ -17,15 +17,15 @@ class Handles:
     def __init__(self, call: Call) -> None:
         self._sync = SyncHandles(call)
 
-    async def seal(self, scope: str, value: Any, *, ttl: float | None = None, once: bool = False) -> str:
+    async def seal(self, value: Any, *, scope: str, ttl: float | None = None, once: bool = False) -> str:
         """Seals a JSON value for this caller and `scope`, for `ttl` seconds or else `state.ttl`."""
         await asyncio.sleep(0)
-        return self._sync.seal(scope, value, ttl=ttl, once=once)
+        return self._sync.seal(value, scope=scope, ttl=ttl, once=once)
 
-    async def open(self, scope: str, handle: str) -> Any:
+    async def open(self, handle: str, *, scope: str) -> Any:
         """The JSON value in a handle of this caller and `scope`."""
         await asyncio.sleep(0)
-        return self._sync.open(scope, handle)
+        return self._sync.open(handle, scope=scope)
 
     async def revoke(self, scope: str) -> None:
         """Ends the handles that this caller has been given for `scope`. Later ones are not affected."""
@@ -39,10 +39,10 @@ class SyncHandles:
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def seal(self, scope: str, value: Any, *, ttl: float | None = None, once: bool = False) -> str:
+    def seal(self, value: Any, *, scope: str, ttl: float | None = None, once: bool = False) -> str:
         return _granted(*self._call.handle_seal(scope, encode(value), ttl, once))
 
-    def open(self, scope: str, handle: str) -> Any:
+    def open(self, handle: str, *, scope: str) -> Any:
         return json.loads(_granted(*self._call.handle_open(scope, handle)))
 
     def revoke(self, scope: str) -> None:
