@@ -14,5 +14,6 @@ export const {
   audio,
   completable,
   image,
+  inputRequired,
   structured,
 } = createRequire(import.meta.url)("./dist/index.js");

@@ -1,4 +1,4 @@
-// One call, from its arguments to its outcome.
+// One entry into a handler, from its arguments to its outcome.
 
 import { AsyncResource } from "node:async_hooks";
 import { inspect } from "node:util";
@@ -7,12 +7,14 @@ import { asBytes, Media, Structured } from "./content.js";
 import { ServerContext } from "./context.js";
 import { CancelledError, ProtocolError, ResourceNotFoundError, ToolError } from "./errors.js";
 import type { CancelKind } from "./errors.js";
+import { Journal } from "./journal.js";
 import { isObject, stringify } from "./json.js";
 import { Ending } from "./native.js";
 import type { Engine } from "./native.js";
 import type { JsonObject } from "./protocol.js";
-import { pointerOf } from "./schema.js";
-import type { Issue, Validator, Verdict } from "./schema.js";
+import { InputRequired } from "./questions.js";
+import { describeIssues, pointerOf } from "./schema.js";
+import type { Validator, Verdict } from "./schema.js";
 
 /** A definition's side of its calls. */
 export interface Handler {
@@ -26,15 +28,13 @@ export interface Handler {
   validateOutput?: Validator | undefined;
 }
 
-/** An error's message names no more issues than this, however many a large input has. */
-const MAX_ISSUES = 20;
-
 /** Each call is an async resource of its own, so that `enterWith` in one handler cannot reach the next. */
 export class Call extends AsyncResource {
   #isOver = false;
   #cancelKind: CancelKind | null = null;
   #controller: AbortController | undefined;
   #details: string | null = null;
+  #journal: Journal | undefined;
 
   /** A call is in `watched` while its signal waits for a cancellation. */
   constructor(
@@ -70,6 +70,10 @@ export class Call extends AsyncResource {
     return this.#details;
   }
 
+  get journal(): Journal {
+    return (this.#journal ??= new Journal(this.engine, this.id));
+  }
+
   abort(kind: CancelKind): void {
     this.#cancelKind = kind;
     this.runInAsyncScope(() => this.#controller?.abort(new CancelledError(kind)));
@@ -91,7 +95,7 @@ export class Call extends AsyncResource {
     if (verdict.issues) {
       // The engine puts the first issue's path before the message.
       const [first = { message: "invalid" }, ...others] = verdict.issues;
-      const message = [first.message, ...describe(others)].join("; ");
+      const message = [first.message, ...describeIssues(others)].join("; ");
       return this.#finish(Ending.InvalidArguments, message, pointerOf(first));
     }
     const value = this.handler.invoke(verdict.value as never, new ServerContext(this), uri);
@@ -114,6 +118,10 @@ export class Call extends AsyncResource {
 
   /** Passes a tool's structured content through its output schema's own validator. */
   #check(value: unknown): void {
+    if (value instanceof InputRequired) {
+      const { inputRequests = {}, requestState } = value.round;
+      return this.#finish(Ending.InputRequired, stringify(inputRequests), optionalJson(requestState));
+    }
     const { validateOutput } = this.handler;
     if (!validateOutput || this.cancelKind) return this.#succeed(value);
     const whole = this.#isWhole(value) ? value : undefined;
@@ -123,7 +131,7 @@ export class Call extends AsyncResource {
       Promise.resolve(validateOutput(data instanceof Structured ? data.value : data)),
       (verdict) => {
         if (verdict.issues) {
-          const problems = describe(verdict.issues).join("; ");
+          const problems = describeIssues(verdict.issues).join("; ");
           return this.#finish(Ending.Bug, `its result does not fit its output schema: ${problems}`);
         }
         this.#succeed(whole ? { ...whole, structuredContent: verdict.value } : new Structured(verdict.value));
@@ -144,6 +152,7 @@ export class Call extends AsyncResource {
     if (value === undefined) return this.#finish(Ending.Nothing);
     const bytes = asBytes(value);
     if (!bytes) return this.#finish(Ending.Json, stringify(value));
+    if (this.#journal?.wouldLoseStep) return this.#finish(Ending.Nothing);
     this.#keepDetails();
     this.#end(this.engine.finishWithBytes(this.id, bytes));
   }
@@ -171,6 +180,10 @@ export class Call extends AsyncResource {
   }
 
   #finish(ending: Ending, text = "", detail?: string, code?: number): void {
+    // A suspended entry's outcome is ignored, so it need not be kept.
+    if (this.#journal?.wouldLoseStep) {
+      return this.#await(this.#journal.stepsEnded(), () => this.#finish(Ending.Nothing));
+    }
     this.#keepDetails();
     this.#end(this.engine.finish(this.id, ending, text, detail, code));
   }
@@ -193,12 +206,6 @@ function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
 
 function isAbort(error: unknown): boolean {
   return isObject(error) && (error.name === "AbortError" || error.cause instanceof CancelledError);
-}
-
-function describe(issues: readonly Issue[]): string[] {
-  return issues
-    .slice(0, MAX_ISSUES)
-    .map((issue) => [pointerOf(issue), issue.message].filter(Boolean).join(": "));
 }
 
 function optionalJson(value: unknown): string | undefined {

@@ -1,18 +1,23 @@
 // A client for tests. Its messages take the same path through the engine as a transport's.
 
+import { answer, capabilitiesOf } from "./answers.js";
+import type { Answerers } from "./answers.js";
 import type { Dispatcher, Endpoint } from "./dispatcher.js";
 import { ProtocolError } from "./errors.js";
 import { parse, stringify } from "./json.js";
 import type * as mcp from "./protocol.js";
 import type { McpServer } from "./server.js";
 
-export interface ClientOptions {
+export interface ClientOptions extends Answerers {
   /** The revision to speak; the newest unless given. */
   protocolVersion?: string;
+  /** Laid over those that the callbacks imply. */
   capabilities?: mcp.JsonObject;
   clientInfo?: mcp.Implementation;
   /** The least severe level of log message to ask for. */
   logLevel?: mcp.LoggingLevel;
+  /** Gives a result that needs input to the caller, instead of answering it. Older revisions have none. */
+  manualRounds?: boolean;
   onnotification?: (notification: mcp.Notification) => void;
 }
 
@@ -52,12 +57,19 @@ export class Client {
     return new Client(server, options);
   }
 
-  private constructor({ dispatcher }: McpServer, { onnotification, ...options }: ClientOptions) {
+  private constructor({ dispatcher }: McpServer, given: ClientOptions) {
+    const { onnotification, onelicitation, onsampling, onroots, ...options } = given;
+    const answerers = { onelicitation, onsampling, onroots };
+    options.capabilities = { ...capabilitiesOf(answerers), ...options.capabilities };
     let handshake = "";
     this.#dispatcher = dispatcher;
     this.#endpoint = dispatcher.connect(
       (id) => (handshake = dispatcher.engine.connect(id, stringify(options))),
-      (message) => this.#deliver(parse(message), onnotification),
+      (text) => {
+        const { id, ...message } = parse<mcp.Notification & { id?: number }>(text);
+        if (id === undefined) return this.#deliver(message, onnotification);
+        void answer(answerers, message).then((it) => dispatcher.engine.answer(this.#endpoint.id, id, ...it));
+      },
     );
     this.#handshake = parse(handshake);
   }

@@ -1,15 +1,26 @@
 // What a handler can learn about its call, and do during it. Nothing is fetched until it is asked for.
 
 import type { Call } from "./call.js";
+import { Handles } from "./handles.js";
 import { parse, stringify } from "./json.js";
+import type { AsJson } from "./json.js";
 import type {
+  CreateMessageParams,
+  CreateMessageResult,
+  ElicitResult,
+  ElicitUrlResult,
   Implementation,
   JsonObject,
+  ListRootsResult,
   LoggingLevel,
   Notification,
   Progress,
   RequestId,
 } from "./protocol.js";
+import { inputRequired } from "./questions.js";
+import type { Answers, FormParams, FormResult, Question, QuestionOptions, UrlParams } from "./questions.js";
+import type { Schema } from "./schema.js";
+import { quietly } from "./suspension.js";
 
 interface Details {
   requestId: RequestId;
@@ -18,6 +29,8 @@ interface Details {
   clientCapabilities: JsonObject;
   clientInfo?: Implementation;
   headers?: [string, string][];
+  inputResponses?: Record<string, JsonObject>;
+  requestState?: string;
 }
 
 /** The request as the official SDK presents it. */
@@ -29,6 +42,15 @@ export interface McpRequest {
   log(level: LoggingLevel, data: unknown, logger?: string): Promise<void>;
   /** Sends `notifications/progress` or `notifications/message`. */
   notify(notification: Notification): Promise<void>;
+  /** The handler starts again from the top after this question, unlike in the SDK. */
+  elicitInput(params: FormParams | (UrlParams & { mode: "url" })): Promise<ElicitResult>;
+  /** The handler starts again from the top after this question, unlike in the SDK. */
+  requestSampling(params: CreateMessageParams): Promise<CreateMessageResult>;
+  /** The handler starts again from the top after this question, which is one of the protocol's three. */
+  send(request: { method: "roots/list" }): Promise<ListRootsResult>;
+  send(request: Question<unknown>): Promise<JsonObject>;
+  readonly inputResponses: Record<string, JsonObject> | undefined;
+  requestState(): string | undefined;
 }
 
 /** The HTTP request as the official SDK presents it. */
@@ -119,6 +141,63 @@ export class ServerContext {
     this.#call.engine.closeStream(this.#call.id);
   }
 
+  /**
+   * The handler starts again from the top after this question, so put earlier effects in `step`. Asks the user
+   * to fill in a form, whose schema has no nesting.
+   */
+  elicit<S extends Schema>(message: string, schema: S, options?: QuestionOptions): Promise<FormResult<S>> {
+    return this.#askOne(inputRequired.elicit({ message, requestedSchema: schema }), options);
+  }
+
+  /** The handler starts again from the top after this question. Asks the user to open a page. */
+  elicitUrl(message: string, url: string, options?: QuestionOptions): Promise<ElicitUrlResult> {
+    return this.#askOne(inputRequired.elicitUrl({ message, url }), options);
+  }
+
+  /** The handler starts again from the top after this question. Asks the client's model for a message. */
+  sample(params: CreateMessageParams, options?: QuestionOptions): Promise<CreateMessageResult> {
+    return this.#askOne(inputRequired.createMessage(params), options);
+  }
+
+  /** The handler starts again from the top after this question. Asks for the client's roots. */
+  listRoots(options?: QuestionOptions): Promise<ListRootsResult> {
+    return this.#askOne(inputRequired.listRoots(), options);
+  }
+
+  /**
+   * The handler starts again from the top after these questions. Asks them in one round, and gives the answers
+   * under the same keys. `inputRequired.elicit` and its siblings make questions.
+   */
+  ask<Questions extends Record<string, Question<unknown>>>(
+    questions: Questions,
+  ): Promise<Answers<Questions>> {
+    return quietly(this.#call.journal.askAll(questions) as Promise<Answers<Questions>>);
+  }
+
+  /**
+   * The handler starts again from the top after a question, and a step is work that it does not then repeat.
+   * Gives the result as JSON holds it, each time. A client that sends a request twice makes the work run twice.
+   */
+  step<Result>(key: string, work: () => Result): Promise<AsJson<Awaited<Result>>> {
+    return quietly(this.#call.journal.step(key, work) as Promise<AsJson<Awaited<Result>>>);
+  }
+
+  /** In a round built by hand, the client's answers by key. Only their shape has been checked. */
+  get inputResponses(): Record<string, JsonObject> | undefined {
+    const { inputResponses } = this.#details;
+    return inputResponses && Object.setPrototypeOf(inputResponses, null);
+  }
+
+  /** In a round built by hand, the state that the handler gave last time. */
+  get requestState(): string | undefined {
+    return this.#details.requestState;
+  }
+
+  /** Seals values for this caller's later calls. */
+  get handles(): Handles {
+    return new Handles(this.#call);
+  }
+
   get mcpReq(): McpRequest {
     const call = this.#call;
     return {
@@ -130,6 +209,12 @@ export class ServerContext {
       },
       log: async (level, data, logger) => void this.log(level, data, logger),
       notify: async (notification) => this.#notify(notification),
+      elicitInput: (params) =>
+        this.#askOne(params.mode === "url" ? inputRequired.elicitUrl(params) : inputRequired.elicit(params)),
+      requestSampling: (params) => this.sample(params),
+      send: (request: Question<unknown>) => this.#askOne<never>(request),
+      inputResponses: this.inputResponses,
+      requestState: () => this.requestState,
     };
   }
 
@@ -149,6 +234,10 @@ export class ServerContext {
 
   get #details(): Details {
     return (this.#parsed ??= parse<Details>(this.#call.details));
+  }
+
+  #askOne<Answer>(question: Question<unknown>, { key }: QuestionOptions = {}): Promise<Answer> {
+    return quietly(this.#call.journal.ask(key, question) as Promise<Answer>);
   }
 
   #notify({ method, params = {} }: Notification): void {

@@ -8,6 +8,7 @@ import type { Structured } from "./content.js";
 import type { ServerContext } from "./context.js";
 import { ResourceNotFoundError } from "./errors.js";
 import type * as mcp from "./protocol.js";
+import type { InputRequired } from "./questions.js";
 import { readSchema } from "./schema.js";
 import type { Infer, Schema } from "./schema.js";
 
@@ -16,8 +17,8 @@ type Optional = Schema | undefined;
 type Arguments<S> = Infer<S, "output", mcp.JsonObject>;
 /** Without a schema there are no arguments, and the context comes first. */
 type Callback<S, Result> = [S] extends [undefined]
-  ? (ctx: ServerContext) => Awaitable<Result>
-  : (args: Arguments<S>, ctx: ServerContext) => Awaitable<Result>;
+  ? (ctx: ServerContext) => Awaitable<Result | InputRequired>
+  : (args: Arguments<S>, ctx: ServerContext) => Awaitable<Result | InputRequired>;
 type AnyCallback = (...args: never[]) => unknown;
 /** In `update` the schema is not at hand, so the program states the types of the parameters. */
 type Updates<Config> = Partial<Config> & { name?: string; callback?: AnyCallback };

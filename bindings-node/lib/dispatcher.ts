@@ -54,6 +54,13 @@ export class Dispatcher {
     this.#handlers.set(id, handler);
   }
 
+  /** Gives the number by which the engine can call a handler that belongs to no definition. */
+  keep(handler: Handler): number {
+    const id = this.#newId();
+    this.#handlers.set(id, handler);
+    return id;
+  }
+
   /**
    * Opens a transport, which keeps the loop alive. Handlers run in the caller's async context from now on.
    */

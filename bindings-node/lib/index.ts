@@ -31,16 +31,23 @@ export {
   ResourceNotFoundError,
   ToolError,
 } from "./errors.js";
+export type { HandleOptions, Handles } from "./handles.js";
 export type { McpServerOptions } from "./options.js";
 export type {
   CallToolResult,
   ContentBlock,
+  CreateMessageResult,
+  ElicitResult,
   GetPromptResult,
   Implementation,
+  ListRootsResult,
   LoggingLevel,
   Notification,
   PromptMessage,
   ReadResourceResult,
 } from "./protocol.js";
+export { inputRequired } from "./questions.js";
+export type { InputRequired, Question } from "./questions.js";
 export { McpServer } from "./server.js";
 export type { Address, CallInfo, ListenOptions } from "./server.js";
+export type { StateCodec } from "./state.js";

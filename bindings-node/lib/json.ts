@@ -4,6 +4,16 @@
 const EXPONENT_FROM = 1e21;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
+/** What is left of a value after `stringify` and `parse`. Nothing is written as `null`. */
+export type AsJson<T> = T extends void ? null : Written<T>;
+type Written<T> = T extends { toJSON(): infer Json }
+  ? Json
+  : T extends bigint
+    ? number | bigint
+    : T extends object
+      ? { [Key in keyof T]: Written<T[Key]> }
+      : T;
+
 let secretMark: string | undefined;
 
 /** Starts a string that stands for an integer, since Node 20's JSON has no access to a number's text. */

@@ -16,6 +16,7 @@ export enum Ending {
   InvalidArguments,
   ResourceNotFound,
   Bug,
+  InputRequired,
 }
 
 export type EngineEvent =
@@ -47,12 +48,23 @@ export interface Engine {
   log(call: number, level: string, data: string, logger?: string): boolean;
   closeStream(call: number): void;
 
+  ask(call: number, key: string | undefined, question: string): string | null;
+  stepGet(call: number, key: string): string | null;
+  stepPut(call: number, key: string, result: string): string | null;
+  isSuspended(call: number): boolean;
+  sealHandle(call: number, scope: string, value: string, once: boolean, ttl?: number): string;
+  openHandle(call: number, scope: string, handle: string): string;
+  revokeHandles(call: number, scope: string): void;
+  setStateCodec(seal: number, unseal: number): void;
+  setStatePrincipal(hook: number): void;
+
   addressForRun(asked?: string): string | null;
   serveStdio(endpoint: number, endsProcess: boolean): void;
   serveHttp(endpoint: number, address: string): string;
   connect(endpoint: number, options: string): string;
   request(endpoint: number, request: number, method: string, params: string): number;
   cancelRequest(endpoint: number, id: number): void;
+  answer(endpoint: number, question: number, text: string, code?: number): void;
   stop(endpoint: number): void;
 }
 

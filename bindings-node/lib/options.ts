@@ -1,6 +1,7 @@
 // The engine's options, under the names that they have in JavaScript.
 
 import { isObject, stringify } from "./json.js";
+import type { StateOptions } from "./state.js";
 
 /**
  * Durations are seconds and sizes are bytes. The file that `TRUNNION_CONFIG` names overrides these key by
@@ -34,7 +35,12 @@ export interface McpServerOptions {
     sessionIdle?: number;
     eofGrace?: number;
     drain?: number;
+    rounds?: number;
+    journalBytes?: number;
+    marks?: number;
   };
+  state?: StateOptions;
+  store?: { url?: string };
   http?: {
     listen?: string;
     path?: string;
@@ -45,7 +51,7 @@ export interface McpServerOptions {
 }
 
 /** Where the engine's messages name options. The rest of a message may quote the program's own text. */
-const OPTION_NAMES = /^unknown option .*|^[\w.]+|\blimits\.\w+/g;
+const OPTION_NAMES = /^unknown option .*|^[\w.]+|\blimits\.\w+|\bstate\.single_use/g;
 
 export function engineOptions(options: object): string {
   // Written first as it is, so that a value that JSON refuses is named by the program's key.

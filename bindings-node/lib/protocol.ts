@@ -91,3 +91,48 @@ export interface Progress {
   total?: number;
   message?: string;
 }
+
+/** What the user did with a form. */
+export type ElicitResult<Content = JsonObject> =
+  { action: "accept"; content: Content } | { action: "decline" | "cancel"; content?: undefined };
+
+/** To accept is to agree to open the page. It does not show that anything was done there. */
+export interface ElicitUrlResult {
+  action: "accept" | "decline" | "cancel";
+}
+
+export type ElicitParams = WithMeta & { message: string } & (
+    { mode?: "form"; requestedSchema: JsonObject } | { mode: "url"; url: string }
+  );
+
+export type SamplingBlock =
+  | Extract<ContentBlock, { type: "text" | "image" | "audio" }>
+  | { type: "tool_use"; id: string; name: string; input: JsonObject }
+  | ({ type: "tool_result"; toolUseId: string } & CallToolResult);
+
+export interface SamplingMessage extends WithMeta {
+  role: Role;
+  content: SamplingBlock | SamplingBlock[];
+}
+
+export interface CreateMessageParams extends WithMeta {
+  messages: SamplingMessage[];
+  maxTokens: number;
+  systemPrompt?: string;
+  temperature?: number;
+  stopSequences?: string[];
+  modelPreferences?: JsonObject;
+  includeContext?: "none" | "thisServer" | "allServers";
+  metadata?: JsonObject;
+  tools?: JsonObject[];
+  toolChoice?: { mode?: "auto" | "required" | "none" };
+}
+
+export interface CreateMessageResult extends SamplingMessage {
+  model: string;
+  stopReason?: string;
+}
+
+export interface ListRootsResult extends WithMeta {
+  roots: (WithMeta & { uri: string; name?: string })[];
+}

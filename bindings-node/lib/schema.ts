@@ -50,6 +50,9 @@ export interface ReadSchema {
   validate?: Validator;
 }
 
+/** An error's message names no more issues than this, however many a large input has. */
+const MAX_ISSUES = 20;
+
 /** `label` names the schema in errors. */
 export function readSchema(schema: Schema | undefined, side: Side, label: string): ReadSchema {
   if (schema === undefined) return {};
@@ -62,6 +65,12 @@ export function readSchema(schema: Schema | undefined, side: Side, label: string
 
 export function pointerOf({ path = [] }: Issue): string {
   return path.map((step) => `/${pointerStep(typeof step === "object" ? step.key : step)}`).join("");
+}
+
+export function describeIssues(issues: readonly Issue[]): string[] {
+  return issues
+    .slice(0, MAX_ISSUES)
+    .map((issue) => [pointerOf(issue), issue.message].filter(Boolean).join(": "));
 }
 
 function read(schema: unknown, side: Side): ReadSchema {

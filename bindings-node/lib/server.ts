@@ -10,6 +10,7 @@ import type { McpServerOptions } from "./options.js";
 import { exitSoon, onStopSignal } from "./process.js";
 import type { Implementation, RequestId } from "./protocol.js";
 import type { Schema } from "./schema.js";
+import { plainState, setHooks } from "./state.js";
 
 export interface ListenOptions {
   /** 0 lets the system choose. */
@@ -32,8 +33,8 @@ export interface CallInfo {
   name: string;
   requestId: RequestId;
   protocolVersion: string;
-  /** `stopping` has been cancelled, and its handler has not ended. */
-  state: "queued" | "running" | "stopping";
+  /** `asking` waits for a client's answer. `stopping` has been cancelled, and its handler has not ended. */
+  state: "queued" | "running" | "asking" | "stopping";
   /** Seconds since the call arrived. */
   elapsed: number;
 }
@@ -49,9 +50,10 @@ export class McpServer {
   #closing: Promise<void> | undefined;
 
   constructor(serverInfo: Implementation, options?: McpServerOptions) {
-    const json = engineOptions({ ...serverInfo, ...options });
+    const json = engineOptions({ ...serverInfo, ...options, state: plainState(options?.state) });
     try {
       this.dispatcher = new Dispatcher(json);
+      setHooks(this.dispatcher, options?.state);
     } catch (error) {
       throw inCamelCase(error);
     }

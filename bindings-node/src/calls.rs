@@ -21,12 +21,13 @@ pub enum Ending {
     InvalidArguments,
     ResourceNotFound,
     Bug,
+    InputRequired,
 }
 
 #[napi]
 impl Engine {
-    /// `detail` is an error's JSON data, or the path of an invalid argument. Gives the reason if the call had
-    /// been cancelled.
+    /// `detail` is an error's JSON data, the path of an invalid argument, or a round's state. Gives the reason
+    /// if the call had been cancelled.
     #[napi(catch_unwind)]
     pub fn finish(
         &self,
@@ -52,6 +53,7 @@ impl Engine {
             }
             Ending::ResourceNotFound => Outcome::ResourceNotFound,
             Ending::Bug => Outcome::Bug(text),
+            Ending::InputRequired => Outcome::InputRequired { requests: Some(text), state: detail },
         };
         self.complete(call, outcome)
     }
@@ -69,8 +71,8 @@ impl Engine {
     /// Asks for an event when the call is cancelled.
     #[napi(catch_unwind)]
     pub fn watch(&self, call: i64) {
+        let (events, id) = (self.events.clone(), call.cast_unsigned());
         self.with_call(call, |call| {
-            let (events, id) = (self.events.clone(), call.id());
             call.on_cancel(move |reason| _ = events.push_urgent(Event::Cancelled { call: id, reason }));
         });
     }
@@ -106,7 +108,7 @@ impl Engine {
 }
 
 impl Engine {
-    fn with_call<T>(&self, call: i64, action: impl FnOnce(&Call) -> T) -> Option<T> {
+    pub(crate) fn with_call<T>(&self, call: i64, action: impl FnOnce(&Call) -> T) -> Option<T> {
         self.running.borrow().get(&call.cast_unsigned()).map(action)
     }
 
@@ -129,6 +131,12 @@ fn request_details(call: &Call) -> String {
         details.json("clientCapabilities", call.client_capabilities().text());
         if let Some(info) = call.client_info() {
             details.json("clientInfo", info.text());
+        }
+        if let Some(responses) = call.input_responses() {
+            details.json("inputResponses", &responses);
+        }
+        if let Some(state) = call.request_state() {
+            details.json("requestState", &state);
         }
         if let Some(headers) = call.headers() {
             let pairs = headers.keys().map(|name| {

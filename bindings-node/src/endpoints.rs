@@ -9,7 +9,7 @@ use std::time::Duration;
 use napi::Result;
 use napi_derive::napi;
 use trunnion::host::json::Object;
-use trunnion::host::{Client, Serving, Transport};
+use trunnion::host::{Client, RpcError, Serving, Transport};
 
 use crate::engine::{Engine, thrown};
 use crate::events::Event;
@@ -88,6 +88,15 @@ impl Engine {
     pub fn cancel_request(&self, endpoint: u32, id: i64) {
         if let Some(Endpoint::Client(client)) = self.endpoints.borrow().get(&endpoint) {
             client.cancel(id.cast_unsigned());
+        }
+    }
+
+    /// Answers a question to a client: with a result as JSON text, or with an error's message and `code`.
+    #[napi(catch_unwind)]
+    pub fn answer(&self, endpoint: u32, question: i64, text: String, code: Option<i64>) {
+        if let Some(Endpoint::Client(client)) = self.endpoints.borrow().get(&endpoint) {
+            let answer = code.map_or(Ok(text.as_str()), |code| Err(RpcError::new(code, text.clone())));
+            client.answer(question.cast_unsigned(), answer);
         }
     }
 

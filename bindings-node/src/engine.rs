@@ -1,6 +1,6 @@
 //! One server: its catalog, and the events that JavaScript takes from it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -20,9 +20,11 @@ use crate::numbers;
 pub struct Engine {
     pub(crate) host: Host,
     pub(crate) events: Events,
-    /// The calls that JavaScript has been given and has not finished. `limits.calls` bounds them.
+    /// The calls that JavaScript has been given and has not finished. `limits.calls` bounds them, and their
+    /// hooks. Each entry into a handler has a number of its own, since those of one request can share `Call::id`.
     pub(crate) running: RefCell<HashMap<u64, Call>>,
     pub(crate) endpoints: RefCell<HashMap<u32, Endpoint>>,
+    last_entry: Cell<u64>,
     waker: Arc<Waker>,
 }
 
@@ -35,7 +37,8 @@ impl Engine {
         let waker = Waker::new(&wake)?;
         let shared = waker.clone();
         let events = Queue::new(move || shared.wake());
-        Ok(Self { host, events, running: RefCell::default(), endpoints: RefCell::default(), waker })
+        let (running, endpoints, last_entry) = Default::default();
+        Ok(Self { host, events, running, endpoints, last_entry, waker })
     }
 
     #[napi(catch_unwind)]
@@ -121,7 +124,9 @@ impl Engine {
             return None;
         }
         let arguments = call.arguments().text();
-        let mut event = format!(r#"["call",{},{handler},"#, call.id());
+        let entry = self.last_entry.get() + 1;
+        self.last_entry.set(entry);
+        let mut event = format!(r#"["call",{entry},{handler},"#);
         event.reserve(arguments.len() + 1);
         event.push_str(arguments);
         if let Some(uri) = call.uri() {
@@ -129,7 +134,7 @@ impl Engine {
             json::quote(&mut event, uri);
         }
         event.push(']');
-        self.running.borrow_mut().insert(call.id(), call);
+        self.running.borrow_mut().insert(entry, call);
         Some(event)
     }
 }

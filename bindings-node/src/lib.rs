@@ -9,3 +9,4 @@ mod endpoints;
 mod engine;
 mod events;
 mod numbers;
+mod rounds;

@@ -1,6 +1,6 @@
 // Compiled by package.test.mjs, and never run.
 
-import { Client, completable, image, McpServer, ResourceTemplate, structured } from "trunnion";
+import { Client, completable, image, inputRequired, McpServer, ResourceTemplate, structured } from "trunnion";
 import type { ServerContext } from "trunnion";
 import * as z from "zod";
 
@@ -38,6 +38,17 @@ export async function main(): Promise<void> {
   }));
   // @ts-expect-error the result is against the output schema
   server.registerTool("misfit", { outputSchema }, () => ({ sum: "1" }));
+
+  server.registerTool("asking", { outputSchema }, async (ctx) => {
+    const answer = await ctx.elicit("?", fields);
+    if (answer.action === "accept") typeOf(answer.content).is<Parsed>(true);
+    const form = inputRequired.elicit({ message: "?", requestedSchema: outputSchema });
+    const answers = await ctx.ask({ form, where: inputRequired.listRoots() });
+    typeOf(answers.form.content).is<{ sum: number } | undefined>(true);
+    typeOf(answers.where.roots[0].uri).is<string>(true);
+    typeOf(await ctx.step("now", async () => ({ at: new Date() }))).is<{ at: string }>(true);
+    return inputRequired({ inputRequests: { form } });
+  });
 
   const city = completable(z.string(), (typed) => [typeOf(typed).is<string>(true)]);
   server.registerPrompt("text", { argsSchema: { city } }, (args) => typeOf(args).is<{ city: string }>(true));

@@ -1,0 +1,45 @@
+// How the test client answers a server's questions.
+
+import { ProtocolError, ProtocolErrorCode } from "./errors.js";
+import { stringify } from "./json.js";
+import type * as mcp from "./protocol.js";
+
+type Answerer<Params, Result> = (params: Params) => Result | PromiseLike<Result>;
+
+/** The client declares the capability for each callback that it has. One that throws fails the request. */
+export interface Answerers {
+  /** Answers forms and URL questions. */
+  onelicitation?: Answerer<mcp.ElicitParams, mcp.ElicitUrlResult & { content?: mcp.JsonObject }>;
+  onsampling?: Answerer<mcp.CreateMessageParams, mcp.CreateMessageResult>;
+  onroots?: Answerer<mcp.JsonObject, mcp.ListRootsResult>;
+}
+
+const CALLBACKS: Record<string, keyof Answerers> = {
+  "elicitation/create": "onelicitation",
+  "sampling/createMessage": "onsampling",
+  "roots/list": "onroots",
+};
+
+export function capabilitiesOf({ onelicitation, onsampling, onroots }: Answerers): mcp.JsonObject {
+  return {
+    elicitation: onelicitation && { form: {}, url: {} },
+    sampling: onsampling && {},
+    roots: onroots && {},
+  };
+}
+
+/** The result as JSON text, or an error's message and code. */
+export async function answer(
+  answerers: Answerers,
+  { method, params = {} }: mcp.Notification,
+): Promise<[text: string, code?: number]> {
+  const name = CALLBACKS[method];
+  const callback = name && answerers[name];
+  if (!callback) return [`The client has no callback for ${method}`, ProtocolErrorCode.MethodNotFound];
+  try {
+    return [stringify(await callback(params as never))];
+  } catch (error) {
+    const code = error instanceof ProtocolError ? error.code : ProtocolErrorCode.InternalError;
+    return [error instanceof Error ? error.message : `${name} failed`, code];
+  }
+}

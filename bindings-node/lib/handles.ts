@@ -1,0 +1,56 @@
+// Values that a tool hands out for use in later calls.
+
+import type { Call } from "./call.js";
+import { ToolError } from "./errors.js";
+import { checkedName } from "./journal.js";
+import { parse, stringify } from "./json.js";
+
+export interface HandleOptions {
+  /** Seconds, in place of `state.ttl`. */
+  ttl?: number;
+  /** Whether the handle opens only once. */
+  once?: boolean;
+}
+
+/** The handles of one call's caller. A refusal is a `ToolError` that tells the model what to do. */
+export class Handles {
+  readonly #call: Call;
+
+  /** @internal */
+  constructor(call: Call) {
+    this.#call = call;
+  }
+
+  /** Seals a JSON value, so that only this caller can have it opened, and only for `scope`. */
+  async seal(scope: string, value: unknown, options: HandleOptions = {}): Promise<string> {
+    const { ttl, once = false, ...others } = options;
+    const [unknown] = Object.keys(others);
+    if (unknown) throw new TypeError(`unknown option "${unknown}"; a handle takes only "ttl" and "once"`);
+    if (ttl !== undefined && !(Number.isFinite(ttl) && ttl >= 0)) {
+      throw new TypeError("ttl must be a number of seconds, zero or more");
+    }
+    const text = stringify(value);
+    return this.#use(scope, ({ engine, id }) => engine.sealHandle(id, scope, text, once, ttl));
+  }
+
+  /** The value in a handle of this caller and `scope`. */
+  async open<Value = unknown>(scope: string, handle: string): Promise<Value> {
+    return parse(this.#use(scope, ({ engine, id }) => engine.openHandle(id, scope, handle)));
+  }
+
+  /** Kills the handles that this caller has been given for `scope`. Later ones live. */
+  async revoke(scope: string): Promise<void> {
+    this.#use(scope, ({ engine, id }) => engine.revokeHandles(id, scope));
+  }
+
+  #use<T>(scope: string, action: (call: Call) => T): T {
+    checkedName("a scope", scope);
+    try {
+      return action(this.#call);
+    } catch (error) {
+      // The addon has other codes for an argument of the wrong type, which is the program's bug.
+      const { code, message } = error as Error & { code?: string };
+      throw code === "GenericFailure" ? new ToolError(message) : error;
+    }
+  }
+}

@@ -1,0 +1,69 @@
+// The questions and steps of one entry into a handler.
+
+import { parse, stringify } from "./json.js";
+import type { Engine } from "./native.js";
+import { validated } from "./questions.js";
+import type { Question } from "./questions.js";
+import { suspend } from "./suspension.js";
+
+export class Journal {
+  readonly #steps = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly call: number,
+  ) {}
+
+  /** Whether to end the entry now would send a round without the result of a step that is under way. */
+  get wouldLoseStep(): boolean {
+    return this.#steps.size > 0 && this.engine.isSuspended(this.call);
+  }
+
+  /** A suspended entry can begin no further step. */
+  stepsEnded(): Promise<unknown> {
+    return Promise.allSettled(this.#steps);
+  }
+
+  /** Asks before it first yields, so that the question counts even if nobody awaits it. */
+  async ask(key: string | undefined, question: Question<unknown>): Promise<unknown> {
+    const answer = this.#record(key, question);
+    return answer === null ? suspend() : validated(question, parse(answer));
+  }
+
+  async askAll(questions: Record<string, Question<unknown>>): Promise<unknown> {
+    const asked = Object.entries(questions).map(([key, question]) => {
+      return { key, question, answer: this.#record(key, question) };
+    });
+    if (asked.some(({ answer }) => answer === null)) return suspend();
+    const answers: [string, unknown][] = [];
+    for (const { key, question, answer } of asked) {
+      answers.push([key, await validated(question, parse(answer!))]);
+    }
+    return Object.fromEntries(answers);
+  }
+
+  async step(key: string, work: () => unknown): Promise<unknown> {
+    let result = this.engine.stepGet(this.call, checkedName("a key", key));
+    if (result === "") {
+      const step = this.#take(key, work).finally(() => this.#steps.delete(step));
+      this.#steps.add(step);
+      result = await step;
+    }
+    return result === null ? suspend() : parse(result);
+  }
+
+  async #take(key: string, work: () => unknown): Promise<string | null> {
+    return this.engine.stepPut(this.call, key, stringify((await work()) ?? null));
+  }
+
+  #record(key: string | undefined, { method, params }: Question<unknown>): string | null {
+    if (key !== undefined) checkedName("a key", key);
+    return this.engine.ask(this.call, key, stringify({ method, params }));
+  }
+}
+
+/** The engine takes names as UTF-8, in which all lone surrogates would be the same character. */
+export function checkedName(what: string, name: string): string {
+  if (typeof name === "string" && name.isWellFormed()) return name;
+  throw new TypeError(`${what} must be a string without lone surrogates`);
+}

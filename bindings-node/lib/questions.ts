@@ -1,0 +1,102 @@
+// What can be asked of a client, and rounds that a handler builds by hand.
+
+import { ToolError } from "./errors.js";
+import type * as mcp from "./protocol.js";
+import { describeIssues, readSchema } from "./schema.js";
+import type { Infer, Schema, Validator } from "./schema.js";
+
+declare const ANSWER: unique symbol;
+
+/** The protocol's request for something. `Answer` is only for the compiler. */
+export interface Question<Answer = mcp.JsonObject> {
+  method: string;
+  params?: object;
+  readonly [ANSWER]?: Answer;
+}
+
+export type Answers<Questions> = {
+  -readonly [Key in keyof Questions]: typeof ANSWER extends keyof Questions[Key]
+    ? NonNullable<Questions[Key][typeof ANSWER]>
+    : mcp.JsonObject;
+};
+
+export interface QuestionOptions {
+  /** Names the question. Without a key it is known by its content. */
+  key?: string;
+}
+
+export interface FormParams<S extends Schema = Schema> extends mcp.WithMeta {
+  mode?: "form";
+  message: string;
+  requestedSchema: S;
+}
+
+export interface UrlParams extends mcp.WithMeta {
+  message: string;
+  url: string;
+}
+
+export type FormResult<S> = mcp.ElicitResult<Infer<S, "output", mcp.JsonObject>>;
+
+interface Round {
+  inputRequests?: Record<string, Question<unknown>>;
+  requestState?: string;
+}
+
+/** A class and not a shape, so that a client's data that a tool returns cannot get itself sealed as state. */
+export class InputRequired {
+  readonly #round: Round;
+
+  /** @internal */
+  constructor(round: Round) {
+    this.#round = round;
+  }
+
+  /** @internal */
+  get round(): Round {
+    return this.#round;
+  }
+}
+
+/** By a form's `params`, which a copy of its question shares. */
+const validators = new WeakMap<object, Validator>();
+
+/**
+ * The handler starts again from the top after it returns this round, with `ctx.inputResponses` and
+ * `ctx.requestState` set. The state is sealed on its way through the client.
+ */
+export function inputRequired(round: Round): InputRequired {
+  return new InputRequired(round);
+}
+
+/** A form, for `ctx.ask` or `inputRequests`. */
+inputRequired.elicit = <S extends Schema>(form: FormParams<S>): Question<FormResult<S>> => {
+  const { json, validate } = readSchema(form.requestedSchema, "input", "the form's schema");
+  const params = { ...form, requestedSchema: json };
+  if (validate) validators.set(params, validate);
+  return { method: "elicitation/create", params };
+};
+
+/** A page for the user to open. */
+inputRequired.elicitUrl = (params: UrlParams): Question<mcp.ElicitUrlResult> => ({
+  method: "elicitation/create",
+  params: { ...params, mode: "url" },
+});
+
+/** A message from the client's model. */
+inputRequired.createMessage = (params: mcp.CreateMessageParams): Question<mcp.CreateMessageResult> => ({
+  method: "sampling/createMessage",
+  params,
+});
+
+/** The client's roots. */
+inputRequired.listRoots = (): Question<mcp.ListRootsResult> => ({ method: "roots/list" });
+
+/** Passes an accepted form through its schema's own validator, for defaults, refinements and transforms. */
+export async function validated({ params }: Question<unknown>, answer: mcp.JsonObject): Promise<unknown> {
+  const validate = params && validators.get(params);
+  if (!validate || answer.action !== "accept") return answer;
+  const verdict = await validate(answer.content ?? {});
+  if (verdict.issues) throw new ToolError(`Invalid answer: ${describeIssues(verdict.issues).join("; ")}`);
+  return { ...answer, content: verdict.value };
+}

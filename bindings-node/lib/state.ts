@@ -1,0 +1,74 @@
+// The `state` options that are not JSON: secrets as bytes, and the hooks of sealing.
+
+import type { Handler } from "./call.js";
+import { asBytes } from "./content.js";
+import type { ServerContext } from "./context.js";
+import type { Dispatcher } from "./dispatcher.js";
+import { isObject } from "./json.js";
+
+/** Takes the place of the encryption of request state. The engine still writes and checks the claims. */
+export interface StateCodec {
+  seal(claims: string): string | PromiseLike<string>;
+  /** Must throw for a token that `seal` did not give. */
+  unseal(token: string): string | PromiseLike<string>;
+}
+
+type Principal = string | null | undefined;
+
+export interface StateOptions {
+  /**
+   * The first seals and all open. Each has 32 bytes or more: given as they are, or as a literal, `env:NAME`,
+   * `file:PATH` or `base64:DATA`. With none, only this server object can open what it has sealed.
+   */
+  secrets?: readonly (string | Uint8Array | ArrayBuffer)[];
+  /** The time that a client has for one round, and the usual life of a handle. */
+  ttl?: number;
+  /** Whether a round's state is refused once it has been accepted. */
+  singleUse?: boolean;
+  /** What tokens are bound to, in place of the server's name. */
+  audience?: string;
+  codec?: StateCodec;
+  /** Runs before each call, and tells whom its state and handles are bound to. Nothing means nobody. */
+  principal?: (ctx: ServerContext) => Principal | PromiseLike<Principal>;
+}
+
+/** The part of the options that the engine reads. What is malformed is left for it to refuse. */
+export function plainState(state: StateOptions | undefined): unknown {
+  if (!isObject(state)) return state;
+  const secrets = Array.isArray(state.secrets) ? state.secrets.map(secretText) : state.secrets;
+  return { ...state, secrets, codec: undefined, principal: undefined };
+}
+
+export function setHooks(dispatcher: Dispatcher, { codec, principal }: StateOptions = {}): void {
+  const { engine } = dispatcher;
+  if (codec !== undefined) {
+    if (typeof codec?.seal !== "function" || typeof codec.unseal !== "function") {
+      throw new TypeError("state.codec must have the methods seal and unseal");
+    }
+    const seal = dispatcher.keep(hook((claims) => codec.seal(claims)));
+    const unseal = dispatcher.keep(hook((token) => codec.unseal(token)));
+    engine.setStateCodec(seal, unseal);
+  }
+  if (principal !== undefined) {
+    if (typeof principal !== "function") throw new TypeError("state.principal must be a function");
+    engine.setStatePrincipal(dispatcher.keep(hook((_, ctx) => principal(ctx))));
+  }
+}
+
+function secretText(secret: unknown): unknown {
+  const bytes = asBytes(secret);
+  return bytes ? `base64:${Buffer.from(bytes).toString("base64")}` : secret;
+}
+
+function hook(callback: (input: string, ctx: ServerContext) => unknown): Handler {
+  return {
+    method: "",
+    takesContext: false,
+    async invoke({ input }: { input: string }, ctx) {
+      const output = (await callback(input, ctx)) ?? undefined;
+      // The engine would take for text any object that JSON writes as a string.
+      if (output === undefined || typeof output === "string") return output;
+      throw new TypeError("a hook must give a string");
+    },
+  };
+}

@@ -1,0 +1,50 @@
+// How a handler unwinds after a question, and how that stays out of Node's reports of unhandled rejections.
+
+import { setImmediate } from "node:timers/promises";
+
+class Suspended extends Error {
+  override name = "Suspended";
+
+  constructor() {
+    super("The handler is suspended until the client has answered");
+  }
+}
+
+let isShielded = false;
+
+/** Rejects in a later turn of the loop, so that the questions of sibling promises join this round. */
+export async function suspend(): Promise<never> {
+  if (!isShielded) shieldProcess();
+  const suspended = new Suspended();
+  await setImmediate();
+  throw suspended;
+}
+
+/** As `work`, but nobody has to await its suspension. Its other failures are reported as usual. */
+export function quietly<T>(work: Promise<T>): Promise<T> {
+  const given = work.catch((error: unknown) => {
+    if (error instanceof Suspended) given.catch(() => {});
+    throw error;
+  });
+  return given;
+}
+
+/**
+ * A promise that the program derives from ours, as any async function does, is out of `quietly`'s reach. A
+ * listener would not do here: the program's own would still be called, and all other rejections would count as
+ * handled.
+ */
+function shieldProcess(): void {
+  isShielded = true;
+  const hidden = new WeakSet<object>();
+  const isOurs = (event: unknown, subject: unknown, promise: unknown): boolean => {
+    if (event === "rejectionHandled") return hidden.has(subject as object);
+    if (!(subject instanceof Suspended)) return false;
+    if (event === "unhandledRejection" && promise instanceof Promise) hidden.add(promise);
+    // `--unhandled-rejections=strict` raises a rejection as an exception first.
+    return ["unhandledRejection", "uncaughtException", "uncaughtExceptionMonitor"].includes(event as string);
+  };
+  process.emit = new Proxy(process.emit, {
+    apply: (emit, self, args) => isOurs(args[0], args[1], args[2]) || Reflect.apply(emit, self, args),
+  });
+}
