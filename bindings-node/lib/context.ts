@@ -142,8 +142,8 @@ export class ServerContext {
   }
 
   /**
-   * The handler starts again from the top after this question, so put earlier effects in `step`. Asks the user
-   * to fill in a form, whose schema has no nesting.
+   * The handler starts again from the top after this question, so put earlier effects in `step`. Asks the
+   * user to fill in a form, whose schema has no nesting.
    */
   elicit<S extends Schema>(message: string, schema: S, options?: QuestionOptions): Promise<FormResult<S>> {
     return this.#askOne(inputRequired.elicit({ message, requestedSchema: schema }), options);
@@ -165,8 +165,8 @@ export class ServerContext {
   }
 
   /**
-   * The handler starts again from the top after these questions. Asks them in one round, and gives the answers
-   * under the same keys. `inputRequired.elicit` and its siblings make questions.
+   * The handler starts again from the top after these questions. Asks them in one round, and gives the
+   * answers under the same keys. `inputRequired.elicit` and its siblings make questions.
    */
   ask<Questions extends Record<string, Question<unknown>>>(
     questions: Questions,
@@ -176,7 +176,7 @@ export class ServerContext {
 
   /**
    * The handler starts again from the top after a question, and a step is work that it does not then repeat.
-   * Gives the result as JSON holds it, each time. A client that sends a request twice makes the work run twice.
+   * Gives the result as JSON holds it, each time. A request that is sent twice runs the work twice.
    */
   step<Result>(key: string, work: () => Result): Promise<AsJson<Awaited<Result>>> {
     return quietly(this.#call.journal.step(key, work) as Promise<AsJson<Awaited<Result>>>);

@@ -31,8 +31,8 @@ export function quietly<T>(work: Promise<T>): Promise<T> {
 
 /**
  * A promise that the program derives from ours, as any async function does, is out of `quietly`'s reach. A
- * listener would not do here: the program's own would still be called, and all other rejections would count as
- * handled.
+ * listener would not do here: the program's own would still be called, and all other rejections would count
+ * as handled.
  */
 function shieldProcess(): void {
   isShielded = true;

@@ -26,8 +26,8 @@ pub enum Ending {
 
 #[napi]
 impl Engine {
-    /// `detail` is an error's JSON data, the path of an invalid argument, or a round's state. Gives the reason
-    /// if the call had been cancelled.
+    /// `detail` is an error's JSON data, the path of an invalid argument, or a round's state. Gives the
+    /// reason if the call had been cancelled.
     #[napi(catch_unwind)]
     pub fn finish(
         &self,

@@ -20,8 +20,8 @@ use crate::numbers;
 pub struct Engine {
     pub(crate) host: Host,
     pub(crate) events: Events,
-    /// The calls that JavaScript has been given and has not finished. `limits.calls` bounds them, and their
-    /// hooks. Each entry into a handler has a number of its own, since those of one request can share `Call::id`.
+    /// The calls that JavaScript has been given and has not finished. `limits.calls` bounds them.
+    /// Each entry into a handler has a number of its own, since those of one request can share `Call::id`.
     pub(crate) running: RefCell<HashMap<u64, Call>>,
     pub(crate) endpoints: RefCell<HashMap<u32, Endpoint>>,
     last_entry: Cell<u64>,
