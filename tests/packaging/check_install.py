@@ -1,7 +1,7 @@
 """Installs each package as a user would, outside the checkout, and calls its hello example.
 
-`make check-install` runs this. Installing from git compiles the engine for each language, which is too slow for
-`make test`. Only what is committed is installed that way.
+`make check-install` runs this. Installing from git compiles the engine for each language, which is too
+slow for `make test`. Only what is committed is installed that way.
 """
 
 import asyncio

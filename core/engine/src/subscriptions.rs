@@ -183,7 +183,7 @@ impl Subscriptions {
             let is_wanted = filter.as_ref().is_some_and(|filter| !filter.muted && wants(filter));
             let has_missed_news = is_wanted && !subscription.send(method, &fill);
             drop(filter);
-            // Its end tells the client to catch up and listen again. A legacy client cannot be told.
+            // Its end tells the client to catch up and listen again.
             if has_missed_news && subscription.listen_id.is_some() {
                 subscription.close(true);
             }

@@ -109,7 +109,8 @@ impl Job {
     pub(super) fn enter(self: &Arc<Self>, round: Round, has_asked: bool) -> Result<(), RpcError> {
         let mut state = self.state.lock();
         (state.round, state.phase) = (Some(Box::new(round)), CallState::Queued);
-        if has_asked {
+        if has_asked && !state.settled {
+            state.charge = Some(self.origin.scheduler.inbound.charge(self.request.bytes()));
             state.clock = Clock::start(Instant::now(), &self.target, &self.origin.scheduler.limits, false);
             self.watch(&state);
         }
@@ -128,8 +129,11 @@ impl Job {
     }
 
     /// Begins the wait for a legacy client's answers. No handler runs meanwhile, so any call can be cancelled.
-    pub(super) fn await_client(&self, patience: Duration) {
+    ///
+    /// `charge` takes the place of the one against the inbound budget, which has to let the answers in.
+    pub(super) fn await_client(&self, patience: Duration, charge: Charge) {
         let mut state = self.state.lock();
+        state.charge = Some(charge);
         (state.phase, state.clock) = (CallState::Asking, Clock::waiting(patience));
         self.watch(&state);
         let listeners = std::mem::take(&mut state.listeners);

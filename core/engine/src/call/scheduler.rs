@@ -23,6 +23,8 @@ pub(crate) struct Scheduler {
     pub limits: Limits,
     /// `limits.buffered_bytes`.
     pub inbound: Arc<Budget>,
+    /// As much again, for the calls that wait for a legacy client's answers.
+    pub asking: Arc<Budget>,
     /// JSON text for modern results.
     pub server_info: String,
     pub vault: Vault,
@@ -93,6 +95,7 @@ impl Scheduler {
     pub fn new(limits: Limits, server_info: String, vault: Vault) -> Arc<Self> {
         Arc::new(Self {
             inbound: Budget::new(limits.buffered_bytes),
+            asking: Budget::new(limits.buffered_bytes),
             limits,
             server_info,
             vault,

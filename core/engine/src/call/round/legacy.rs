@@ -26,12 +26,12 @@ pub(super) async fn collect(job: &Job, asking: Asking, kept_bytes: usize) -> Res
         job.request.peer.as_deref().ok_or_else(|| fail("There is no session in which to ask the client"))?;
     // One session must not take the room of all. A stream's burst is bounded by how far it is read ahead.
     let is_greedy = !job.origin.multiplexed && peer.expected_responses() >= scheduler.limits.calls;
-    let mut charge = scheduler.inbound.charge(0);
-    if is_greedy || scheduler.is_crowded_aside() || !charge.grow(kept_bytes) {
+    let mut charge = scheduler.asking.charge(0);
+    if is_greedy || scheduler.is_crowded_aside() || !charge.grow(job.request.bytes() + kept_bytes) {
         return Err(job.responder().error(&RpcError::at_capacity("limit on calls that wait for answers")));
     }
     // The client gets as long as a modern one's state would last.
-    job.await_client(Duration::from_secs_f64(scheduler.vault.ttl));
+    job.await_client(Duration::from_secs_f64(scheduler.vault.ttl), charge);
     peer.initialized().await;
     let mut sent = Sent { peer, job, ids: Vec::new() };
     // It holds one response to each question at most.

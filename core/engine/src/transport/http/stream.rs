@@ -205,6 +205,10 @@ impl Sink for Stream {
         let has_room = state.ended.is_none() && state.unread_bytes < MAX_UNREAD_BYTES;
         if has_room && !is_repeat {
             self.push(&mut state, message);
+        } else if !is_repeat && self.resumption.is_some() {
+            // A session's stream outlives its response, so only that is ended.
+            state.reader += 1;
+            state.wake();
         }
         has_room || is_repeat
     }
