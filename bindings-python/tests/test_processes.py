@@ -124,6 +124,8 @@ def test_a_signal_drains_leaves_the_lifespan_and_returns(launch, number):
             time.sleep(0.2)
             return "drained"
 
+        # Set here, because a process started in the background inherits an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         mcp.run()
         print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
     """
