@@ -5,9 +5,9 @@ import math
 import random
 import struct
 
-from harness.protocol import MODERN, tool_call
+from harness.protocol import MODERN, error_text_of, tool_call
 from harness.rounds import EVERYTHING, state_of
-from harness.sealing import KEYED, claims_of, digest
+from harness.sealing import INVALID_STATE, KEYED, claims_of, digest, mint
 
 CASES = 300
 EDGES_TEXT = """0 -0 0.0 -0.0 -0e0 1.0 1E2 1e15 1e16 9999999999999998.0 1e21 1e22 1e23 0.0001 0.00001
@@ -55,7 +55,19 @@ def value(chance, depth):
 
 def test_the_digest_equals_that_of_json_dumps(stdio):
     client, chance = stdio(MODERN, KEYED).open(EVERYTHING), random.Random(7)
-    template = client.encode(tool_call("swallow", "ARGUMENTS"))
+
+    def call(arguments, **params):
+        message = tool_call("swallow", "ARGUMENTS")
+        message["params"] |= params
+        client.send_raw(client.encode(message).replace(b'"ARGUMENTS"', arguments.encode()))
+        return client.receive()
+
     for arguments in [f'{{"n": {edge}}}' for edge in EDGES] + [members(chance, 3) for _ in range(CASES)]:
-        client.send_raw(template.replace(b'"ARGUMENTS"', arguments.encode()))
-        assert claims_of(state_of(client.receive()))["a"] == digest(json.loads(arguments)), arguments
+        expected, response = digest(json.loads(arguments)), call(arguments)
+        if not response["result"].get("isError"):
+            assert claims_of(state_of(response))["a"] == expected, arguments
+            continue
+        # The handler's language cannot hold these arguments. Their state is still checked, and first.
+        assert "Invalid arguments" in error_text_of(response)
+        for claim, error in [(expected, None), (digest("other"), INVALID_STATE)]:
+            assert call(arguments, requestState=mint(t="swallow", a=claim)).get("error") == error, arguments
