@@ -50,8 +50,12 @@ export interface McpServerOptions {
   };
 }
 
-/** Where the engine's messages name options. The rest of a message may quote the program's own text. */
-const OPTION_NAMES = /^unknown option .*|^[\w.]+|\blimits\.\w+|\bstate\.single_use/g;
+/**
+ * Where the engine's messages name options. The rest of a message may quote the program's own text. The
+ * conflict between `state.single_use` and secrets keeps that name, since it may be the operator's file's.
+ */
+const OPTION_NAMES =
+  /^unknown option .*|^(?!state\.single_use must)[\w.]+|\blimits\.\w+|(?<=, )state\.single_use/g;
 
 export function engineOptions(options: object): string {
   // Written first as it is, so that a value that JSON refuses is named by the program's key.
