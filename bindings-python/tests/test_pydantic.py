@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -101,6 +102,49 @@ def test_its_types_and_validators_work(receive, hint, sent, expected):
     schema, arrived = receive(hint, sent)
     assert arrived == expected
     assert "$defs" not in json.dumps(schema)
+
+
+class Reading(BaseModel):
+    level: float = 0
+    count: int = 0
+
+
+class Label(BaseModel):
+    level: str
+
+
+@pytest.mark.parametrize(
+    ("hint", "sent", "expected"),
+    [
+        (PositiveInt | str, "12", "12"),
+        (PositiveInt | str, 12.0, 12),
+        (list[PositiveInt] | list[str], ["1"], ["1"]),
+        (list[PositiveInt] | list[bool], [True], [True]),
+        (Reading | Label, {"level": "1"}, Label(level="1")),
+        (Label | Reading, {"level": 1}, Reading(level=1)),
+    ],
+)
+def test_a_union_does_not_coerce_a_value_into_an_earlier_member(receive, hint, sent, expected):
+    assert repr(receive(hint, sent)[1]) == repr(expected)
+
+
+def test_an_integer_is_not_rounded_into_a_float(receive):
+    odd = 2**53 + 1
+    assert "cannot hold" in receive(Annotated[float, Field(gt=0)], odd)[1]
+    assert "cannot hold" in receive(Reading, {"level": -odd})[1]
+    assert receive(Reading, {"level": odd - 1, "count": odd})[1] == Reading(level=odd - 1, count=odd)
+    assert receive(Reading, {"level": 10**23, "count": 10**400})[1] == Reading(level=1e23, count=10**400)
+
+
+def test_field_works_as_a_default_in_a_plain_dataclass(receive):
+    @dataclass
+    class Page:
+        size: int = Field(3, ge=1, description="Rows")
+
+    schema, arrived = receive(Page, {})
+    assert arrived == Page(3)
+    assert schema["properties"]["size"]["description"] == "Rows"
+    assert "/x/size" in receive(Page, {"size": 0})[1]
 
 
 def test_a_validator_refuses_by_path(receive):

@@ -5,12 +5,23 @@ Each converter refuses a value of another JSON type, which is how a union finds 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from ._errors import ArgumentError
 
 Convert = Callable[[Any], Any]
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int, float),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+    "array": (list,),
+    "object": (dict,),
+}
 
 
 def unchanged(value: Any) -> Any:
@@ -89,9 +100,12 @@ def collection(build: Callable[[list[Any]], Any], item: Convert) -> Convert:
     def convert(value: Any) -> Any:
         items = [at(index, item, one) for index, one in enumerate(_to_list(value))]
         try:
-            return build(items)
+            built = build(items)
         except TypeError as fault:  # A set cannot hold lists or objects.
             raise ArgumentError(str(fault)) from None
+        if len(built) < len(items) and len(built) < len(set(map(repr, value))):
+            raise ArgumentError("two items stand for the same value")
+        return built
 
     return convert
 
@@ -128,15 +142,20 @@ def record(build: Callable[..., Any], fields: Mapping[str, Convert], required: C
     return convert
 
 
-def union(members: Sequence[tuple[Convert, Collection[str] | None]], as_sent: Collection[type]) -> Convert:
-    """Takes each member with the keys that it knows, if it drops others. Types in `as_sent` pass as is."""
+def union(members: Sequence[tuple[Convert, Mapping[str, Any]]], as_sent: Collection[type]) -> Convert:
+    """Takes each member with its schema. Types in `as_sent` pass as is."""
+    has_rivals = sum(schema.get("type") != "null" for _, schema in members) > 1
 
     def convert(value: Any) -> Any:
         if type(value) in as_sent:
             return value
         candidates = members
-        if type(value) is dict:
-            candidates = sorted(members, key=lambda member: len(value.keys() - (member[1] or value)))
+        if has_rivals:  # pydantic would coerce a value that was meant for a later member.
+            candidates = [member for member in members if _may_fit(member[1], value)] or members
+        if type(value) is dict:  # The member that drops the fewest keys goes first.
+            candidates = sorted(
+                candidates, key=lambda member: len(value.keys() - (member[1].get("properties") or value))
+            )
         faults = []
         for member, _ in candidates:
             try:
@@ -146,3 +165,24 @@ def union(members: Sequence[tuple[Convert, Collection[str] | None]], as_sent: Co
         raise max(faults, key=lambda fault: len(fault.steps))
 
     return convert
+
+
+def _may_fit(schema: Any, value: Any) -> bool:
+    """Whether a value has a schema's JSON types. This chooses among members; it validates nothing."""
+    if not isinstance(schema, dict):
+        return True
+    options = schema.get("anyOf") or schema.get("oneOf")
+    if options and not any(_may_fit(option, value) for option in options):
+        return False
+    kind = schema.get("type")
+    if isinstance(kind, str) and type(value) not in _PYTHON_TYPES.get(kind, ()):
+        return False
+    if type(value) is dict:
+        named = schema.get("properties", {})
+        rest = None if "patternProperties" in schema else schema.get("additionalProperties")
+        return all(_may_fit(named.get(key, rest), item) for key, item in value.items())
+    if type(value) is list:
+        schemas = itertools.chain(schema.get("prefixItems", ()), itertools.repeat(schema.get("items")))
+        return all(map(_may_fit, schemas, value))
+    # A day alone would be read as its midnight.
+    return not (type(value) is str and schema.get("format") == "date-time" and ":" not in value)

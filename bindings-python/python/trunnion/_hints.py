@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import json
+import re
 import sys
 import types
 import typing
@@ -190,7 +191,7 @@ class Shapes:
 
     def _union(self, hints: tuple[Any, ...]) -> Shape:
         shapes = [self.of(hint) for hint in hints]
-        members = [(shape.convert, shape.schema.get("properties")) for shape in shapes]
+        members = [(shape.convert, shape.schema) for shape in shapes]
         as_sent = [hint for hint in hints if hint in (int, float, bool, type(None))]
         return Shape({"anyOf": [shape.schema for shape in shapes]}, _convert.union(members, as_sent))
 
@@ -220,6 +221,8 @@ class Shapes:
     def _dataclass(self, cls: type) -> Shape:
         import dataclasses
 
+        if not self._is_output and any(_pydantic.is_field(one.default) for one in dataclasses.fields(cls)):
+            return self._by_pydantic(cls)
         hints = self._scope.hints_of(cls)
         if not self._is_output and any(isinstance(hint, dataclasses.InitVar) for hint in hints.values()):
             raise TypeError(f"{cls.__qualname__} has an InitVar, which is not supported")
@@ -282,6 +285,8 @@ def _text_form(cls: Any) -> Shape:
     from uuid import UUID
 
     def moment(text: str) -> Any:
+        if re.search(r"[.,]\d{6}0*[1-9]", text):
+            raise ValueError(f"a {cls.__name__} cannot hold a fraction of a microsecond")
         # Python 3.10 does not read `Z`.
         return cls.fromisoformat(text.upper().replace("Z", "+00:00"))
 

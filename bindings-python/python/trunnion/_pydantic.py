@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ._convert import to_float
 from ._errors import ArgumentError
 
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
@@ -55,11 +56,14 @@ def adapt(
     def convert(value: Any) -> Any:
         try:
             # The engine has checked the JSON types. Strictness here would only refuse a date given as text.
-            return adapter.validate_python(value, strict=False)
+            result = adapter.validate_python(value, strict=False)
         except pydantic.ValidationError as fault:
             first, *others = fault.errors(include_url=False)
             more = "".join(f"; {'/'.join(map(str, other['loc']))}: {other['msg']}" for other in others[:9])
             raise ArgumentError(first["msg"] + more, *first["loc"]) from None
+        if large := [one for one in _leaves(value) if type(one) is int and abs(one) > 2**53]:
+            _refuse_rounded(large, adapter.dump_python(result, warnings=False))
+        return result
 
     return _inline(schema, define, definitions), convert
 
@@ -87,6 +91,22 @@ def _children(value: Any) -> Any:
     return (
         value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple | set) else ()
     )
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple | set):
+        for child in _children(value):
+            yield from _leaves(child)
+    else:
+        yield value
+
+
+def _refuse_rounded(integers: list[int], validated: Any) -> None:
+    """pydantic gives a float field the nearest float to an integer, however far that is."""
+    held = {one for one in _leaves(validated) if isinstance(one, int | float)}
+    for integer in integers:
+        if integer not in held and abs(integer) <= sys.float_info.max and float(integer) in held:
+            to_float(integer)
 
 
 def _has_null(value: Any) -> bool:
