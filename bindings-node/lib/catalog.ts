@@ -2,7 +2,7 @@
 
 import type { Handler } from "./call.js";
 import type { Dispatcher } from "./dispatcher.js";
-import { stringify } from "./json.js";
+import { refuseFunctions, stringify } from "./json.js";
 import type { Kind } from "./native.js";
 import { inCamelCase } from "./options.js";
 
@@ -92,6 +92,7 @@ export class Catalog {
   }
 
   #add(definition: Definition, replace: boolean): void {
+    refuseFunctions(definition.fields, `${definition.kind} "${definition.key}"`);
     const define = (kind: Kind, { fields, handler }: Entry): void => {
       const text = stringify(fields);
       translated(() => this.#dispatcher.define(kind, text, handler, replace));

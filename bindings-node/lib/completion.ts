@@ -16,15 +16,18 @@ export type Completers = Record<string, CompleteCallback>;
 
 /** How zod links a schema to the one that `.optional()`, `.describe()` and the like were called on. */
 interface Derived {
-  _zod?: { def: { innerType?: Derived }; parent?: Derived };
+  _zod?: { def: { innerType?: Derived; in?: Derived }; parent?: Derived };
+  clone?(): unknown;
 }
 
 const completers = new WeakMap<object, CompleteCallback>();
 
 /** Gives one field of an `argsSchema` its suggestions, and returns that field. */
 export function completable<S extends StandardSchema>(schema: S, complete: CompleteCallback): S {
-  completers.set(schema, complete);
-  return schema;
+  // Two fields may be made from one schema, and each keeps its own suggestions.
+  const field = completers.has(schema) ? (((schema as Derived).clone?.() ?? schema) as S) : schema;
+  completers.set(field, complete);
+  return field;
 }
 
 /** The callbacks that `completable` gave to the fields of a zod object or of a plain record. */
@@ -40,5 +43,6 @@ export function completersOf(schema: Schema | undefined): Completers {
 function completerOf(field: unknown): CompleteCallback | undefined {
   if (!isObject(field)) return undefined;
   const { _zod } = field as Derived;
-  return completers.get(field) ?? completerOf(_zod?.parent) ?? completerOf(_zod?.def.innerType);
+  const inner = _zod?.def.innerType ?? _zod?.def.in;
+  return completers.get(field) ?? completerOf(_zod?.parent) ?? completerOf(inner);
 }

@@ -115,7 +115,10 @@ export class ServerContext {
   /** Sends the client a log message if it asked for this level, and tells whether it did. */
   log(level: LoggingLevel, data: unknown, logger?: string): boolean {
     const { engine, id } = this.#call;
-    return engine.wantsLog(id, level) && engine.log(id, level, stringify(data ?? null), logger);
+    if (!engine.wantsLog(id, level)) return false;
+    // JSON leaves out an error's message.
+    const isBareError = data instanceof Error && !("toJSON" in data);
+    return engine.log(id, level, stringify(isBareError ? String(data) : (data ?? null)), logger);
   }
 
   debug(data: unknown): boolean {

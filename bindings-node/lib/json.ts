@@ -35,8 +35,10 @@ export function stringify(value: unknown): string {
       // JavaScript would pad the shortest digits with zeros, which spells a neighbouring integer.
       const size = Math.abs(item);
       if (size > Number.MAX_SAFE_INTEGER && size < EXPONENT_FROM) return marked(BigInt(item));
-    } else if (item instanceof Map || item instanceof Set || item instanceof Promise) {
+    } else if (typeof item === "object" && item !== null && isOpaque(item)) {
       throw unwritable(`a ${item[Symbol.toStringTag]}`, key);
+    } else if ((typeof item === "function" || typeof item === "symbol") && Array.isArray(this)) {
+      throw unwritable(`a value of type ${typeof item}`, key);
     }
     return item;
   });
@@ -62,6 +64,18 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 /** A key as one step of a JSON Pointer. */
 export function pointerStep(key: PropertyKey): string {
   return String(key).replaceAll("~", "~0").replaceAll("/", "~1");
+}
+
+/** JSON drops a function, so a setting that is one would be ignored without a word. */
+export function refuseFunctions(settings: object, what: string): void {
+  const found = Object.entries(settings).find(([, value]) => typeof value === "function");
+  if (found) throw new TypeError(`${what} takes no function as "${found[0]}"`);
+}
+
+/** Whether JSON would write `{}` for all that it holds, as for a `Blob`, a `Response` or an iterator. */
+function isOpaque(item: object): item is { [Symbol.toStringTag]: string } {
+  if (!(Symbol.toStringTag in item) || ArrayBuffer.isView(item)) return false;
+  return item instanceof Map || item instanceof Set || item instanceof Promise || !Object.keys(item).length;
 }
 
 function unwritable(what: string, key: string): TypeError {

@@ -1,6 +1,6 @@
 // The engine's options, under the names that they have in JavaScript.
 
-import { isObject, stringify } from "./json.js";
+import { isObject, refuseFunctions, stringify } from "./json.js";
 import type { StateOptions } from "./state.js";
 
 /**
@@ -58,6 +58,7 @@ const OPTION_NAMES =
   /^unknown option .*|^(?!state\.single_use must)[\w.]+|\blimits\.\w+|(?<=, )state\.single_use/g;
 
 export function engineOptions(options: object): string {
+  refuseFunctions(options, "the server");
   // Written first as it is, so that a value that JSON refuses is named by the program's key.
   return JSON.stringify(snakeKeys(JSON.parse(stringify(options)), ""));
 }

@@ -45,6 +45,11 @@ interface ZodField extends StandardSchema {
   readonly _zod: { readonly optin?: string; readonly optout?: string };
 }
 
+interface ZodSchema extends StandardSchema {
+  readonly _zod: { readonly def: { type: string; checks?: { _zod: { def: { check: string } } }[] } };
+  safeParseAsync?(value: unknown): Promise<{ data?: unknown; error?: { issues: readonly Issue[] } }>;
+}
+
 export interface ReadSchema {
   json?: JsonObject;
   validate?: Validator;
@@ -75,16 +80,18 @@ export function describeIssues(issues: readonly Issue[]): string[] {
 
 function read(schema: unknown, side: Side): ReadSchema {
   if (isStandard(schema)) {
-    const json = derive(schema, side);
-    const standard = schema["~standard"];
+    const { json, validate } = derive(schema, side);
     // A union of objects has no type of its own, and the protocol wants one.
     if (side === "input") json.type ??= "object";
-    return { json, validate: (value) => standard.validate(value) };
+    return { json, validate };
   }
   if (!isObject(schema))
     throw new Error("expected a Standard Schema, a record of zod fields or a JSON Schema");
   const members = Object.entries(schema);
-  if (members.length > 0 && !members.some(([, member]) => isStandard(member))) return { json: schema };
+  if (members.length > 0 && !members.some(([, member]) => isStandard(member))) {
+    refuseNestedZod(schema);
+    return { json: schema };
+  }
   const stranger = members.find(([, member]) => !isStandard(member) || !("_zod" in member));
   if (stranger) throw new Error(`the field "${stranger[0]}" is not a zod 4 schema`);
   return readFields(members as [string, ZodField][], side);
@@ -95,35 +102,71 @@ function isStandard(value: unknown): value is StandardSchema {
   return (isObject(value) || typeof value === "function") && "~standard" in value;
 }
 
-function derive(schema: StandardSchema, side: Side): JsonObject {
-  const { jsonSchema } = schema["~standard"];
-  if (!jsonSchema)
-    throw new Error("this schema cannot give its JSON Schema; use zod 4.2 or later, or JSON Schema");
-  return inlineDefinitions(jsonSchema[side]({ target: "draft-2020-12" }));
+/** Written as JSON, a zod schema would list its internals and lose its rules. */
+function refuseNestedZod(value: unknown, path = ""): void {
+  if (typeof value !== "object" || value === null) return;
+  if (isStandard(value) && "_zod" in value)
+    throw new Error(`${path} is a zod schema inside plain data; use z.object(), or JSON Schema throughout`);
+  for (const [key, member] of Object.entries(value)) refuseNestedZod(member, `${path}/${pointerStep(key)}`);
+}
+
+function derive(schema: StandardSchema, side: Side): Required<ReadSchema> {
+  const standard = schema["~standard"];
+  if (!standard.jsonSchema) {
+    throw new Error(
+      "this schema cannot give its JSON Schema; use zod 4.2 or later (not zod/mini), or JSON Schema",
+    );
+  }
+  let hasCallbacks = false;
+  const override = ({ zodSchema }: { zodSchema: ZodSchema }): void => {
+    hasCallbacks ||= mayRunCallback(zodSchema);
+  };
+  const libraryOptions = "_zod" in schema ? { override } : undefined;
+  const options = { target: "draft-2020-12", libraryOptions } as const;
+  const json = inlineDefinitions(standard.jsonSchema[side](options));
+  const parseAsync = (schema as ZodSchema).safeParseAsync?.bind(schema);
+  if (!hasCallbacks || !parseAsync) return { json, validate: (value) => standard.validate(value) };
+  // zod's `validate` makes a synchronous attempt first and abandons its promises. An async callback would run
+  // twice, and one that throws would end the process as an unhandled rejection.
+  return {
+    json,
+    validate: (value) =>
+      parseAsync(value).then(({ data, error }) => (error ? { issues: error.issues } : { value: data })),
+  };
+}
+
+function mayRunCallback({ _zod: { def } }: ZodSchema): boolean {
+  return def.type === "pipe" || (def.checks ?? []).some((check) => check._zod.def.check === "custom");
 }
 
 function readFields(fields: [string, ZodField][], side: Side): ReadSchema {
-  const properties = fields.map(([key, field]) => [key, relocate(derive(field, side), ["properties", key])]);
+  const derived = fields.map(([key, field]) => ({ key, field, ...derive(field, side) }));
+  const properties = derived.map(({ key, json }) => [key, relocate(json, ["properties", key])]);
   const required = fields.filter(([, { _zod }]) => !(side === "input" ? _zod.optin : _zod.optout));
   const json: JsonObject = { type: "object", properties: Object.fromEntries(properties) };
   if (required.length > 0) json.required = required.map(([key]) => key);
-  return { json, validate: (value) => validateFields(fields, value) };
+  return { json, validate: (value) => validateFields(derived, value) };
 }
 
-function validateFields(fields: [string, ZodField][], value: unknown): Verdict | Promise<Verdict> {
+function validateFields(
+  fields: { key: string; field: ZodField; validate: Validator }[],
+  value: unknown,
+): Verdict | Promise<Verdict> {
   if (!isObject(value)) return { issues: [{ message: "expected an object" }] };
-  const verdicts = fields.map(([key, field]) =>
-    field["~standard"].validate(Object.hasOwn(value, key) ? value[key] : undefined),
+  const verdicts = fields.map(({ key, validate }) =>
+    validate(Object.hasOwn(value, key) ? value[key] : undefined),
   );
   const merge = (settled: Verdict[]): Verdict => {
     const entries: [string, unknown][] = [];
     const issues: Issue[] = [];
-    fields.forEach(([key], index) => {
+    fields.forEach(({ key, field: { _zod } }, index) => {
       const verdict = settled[index]!;
       if (!verdict.issues) {
         if (verdict.value !== undefined) entries.push([key, verdict.value]);
         return;
       }
+      // An `exactOptional` field may be absent, though it refuses `undefined`.
+      if (_zod.optin && _zod.optout && !Object.hasOwn(value, key)) return;
       for (const { message, path = [] } of verdict.issues) issues.push({ message, path: [key, ...path] });
     });
     return issues.length > 0 ? { issues } : { value: Object.fromEntries(entries) };

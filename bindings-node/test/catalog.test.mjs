@@ -154,3 +154,23 @@ test("changes are announced to clients", async (t) => {
     assert.equal(await heard, `notifications/${method}`);
   }
 });
+
+test("fields made from one schema keep their own suggestions, also under a transform", async (t) => {
+  const { server, client } = await connected(t);
+  const text = z.string();
+  const argsSchema = {
+    city: completable(text, () => ["Oslo"]),
+    country: completable(text, () => ["Norway"]).transform((name) => name.trim()),
+  };
+  server.registerPrompt("trip", { argsSchema }, () => "");
+  const ref = { type: "ref/prompt", name: "trip" };
+  const suggest = async (name) =>
+    (await client.complete({ ref, argument: { name, value: "" } })).completion.values;
+  assert.deepEqual([await suggest("city"), await suggest("country")], [["Oslo"], ["Norway"]]);
+});
+
+test("a function among the settings is refused, not ignored", async (t) => {
+  const { server } = await connected(t);
+  assert.throws(() => server.registerTool("hidden", { guard: () => false }, () => {}), /function as "guard"/);
+  await assert.rejects(connected(t, { guard: () => false }), /function as "guard"/);
+});

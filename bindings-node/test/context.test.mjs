@@ -172,3 +172,12 @@ test("closing a client rejects its requests, now and later", async (t) => {
   await assert.rejects(call("never"), /closed/);
   await assert.rejects(Client.connect(server, { protocolVersion: "1999" }), /protocolVersion must be one of/);
 });
+
+test("an error is logged with its message", async (t) => {
+  const logged = deferred();
+  const onnotification = ({ params }) => params?.level && logged.resolve(params.data);
+  const { server, call } = await connected(t, {}, { logLevel: "info", onnotification });
+  server.registerTool("report", {}, (ctx) => ctx.error(new RangeError("too far")));
+  await call("report");
+  assert.equal(await logged, "RangeError: too far");
+});

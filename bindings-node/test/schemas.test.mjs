@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
+import { ToolError } from "trunnion";
+
 import { connected, newServer, textOf, z } from "./support.mjs";
 
 const FORMS = { "a zod object": (fields) => z.object(fields), "a record of fields": (fields) => fields };
@@ -23,6 +25,34 @@ for (const [form, make] of Object.entries(FORMS)) {
     const { entries } = (await call("take", { name: "ada", other: 1 })).structuredContent;
     assert.deepEqual(Object.fromEntries(entries), { name: "ADA", times: 2 });
     assert.equal(entries.length, 2);
+  });
+
+  test(`an async callback in ${form} runs once, and one that throws fails only its call`, async (t) => {
+    const { server, call } = await connected(t);
+    let runs = 0;
+    const refuse = async () => {
+      runs++;
+      throw new ToolError("The database is down.");
+    };
+    const fields = [
+      z.string().refine(refuse),
+      z.string().refine(refuse).min(1).describe("Who.").optional(),
+      z.string().superRefine(refuse),
+      z.string().transform(refuse),
+      z.preprocess(refuse, z.string()),
+      z.lazy(() => z.union([z.number(), z.string().refine(refuse)])),
+    ];
+    for (const [n, user] of fields.entries()) {
+      server.registerTool(`t${n}`, { inputSchema: make({ user }) }, () => "ran");
+      assert.equal(textOf(await call(`t${n}`, { user: "ada" })), "The database is down.");
+      assert.equal(runs, n + 1);
+    }
+  });
+
+  test(`an exactly optional field of ${form} may be left out`, async (t) => {
+    const { server, call } = await connected(t);
+    server.registerTool("take", { inputSchema: make({ note: z.string().exactOptional() }) }, (args) => args);
+    assert.deepEqual((await call("take", {})).structuredContent, {});
   });
 
   test(`the refinements of ${form} keep the handler from running, and name each path`, async (t) => {
@@ -119,4 +149,12 @@ test("a bad definition is refused at registration, by name", (t) => {
   refuses({ inputSchema: z.string() }, /tool "bad": inputSchema must have "type": "object"/);
   refuses({ descripton: "x" }, /unknown key "descripton"; the nearest is "description"/);
   refuses({}, /tool "bad": the callback must be a function/, null);
+});
+
+test("a zod schema inside JSON Schema is refused, and one converted first is not", (t) => {
+  const server = newServer(t);
+  const register = (name) =>
+    server.registerTool("take", { inputSchema: { type: "object", properties: { name } } }, () => {});
+  assert.throws(() => register(z.string().min(3)), /\/properties\/name is a zod schema/);
+  assert.ok(register(z.toJSONSchema(z.string().min(3))).enabled);
 });
