@@ -39,7 +39,7 @@ fn values_that_climb_out_are_refused_unless_allowed() {
         assert!(matches!(Template::parse("f://{+p}").unwrap().apply(&uri, true), Match::Variables(_)));
     }
     assert!(matches!(apply("f://{+p}", "f://a..b/..c"), Match::Variables(_)));
-    assert_eq!(apply("f://root{/p*}", "f://root//etc"), Match::Escapes("p".into()));
+    assert_eq!(apply("f://base{/p*}", "f://base//top"), Match::Escapes("p".into()));
 }
 
 #[test]

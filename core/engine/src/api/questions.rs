@@ -17,6 +17,7 @@ pub struct Question {
 
 /// What the user did with a form.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Elicited<T> {
     /// They filled it in, or agreed to open the URL.
     Accept(T),

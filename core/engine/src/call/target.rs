@@ -12,6 +12,7 @@ pub type Handler = Box<dyn Fn(Call) + Send + Sync>;
 
 /// The kinds of thing that a host defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Kind {
     /// A tool.
     Tool,
