@@ -1,6 +1,7 @@
 //! Telling clients of changes: modern `subscriptions/listen` streams and legacy connections alike.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher as _, RandomState};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -32,11 +33,18 @@ const LIST_FLAGS: [(&str, List); 3] = [
 
 const READ: &str = "resources/read";
 
-type Registry = Mutex<BTreeMap<u64, Arc<Subscription>>>;
+/// Its lock may be taken while a filter's is held, but not the other way round.
+#[derive(Default)]
+struct Registry {
+    by_serial: BTreeMap<u64, Arc<Subscription>>,
+    /// The hash of each URI with the serial number of each subscription to it, so that news costs only its hearers.
+    by_uri: BTreeSet<(u64, u64)>,
+    hasher: RandomState,
+}
 
 #[derive(Clone)]
 pub(crate) struct Subscriptions {
-    open: Arc<Registry>,
+    open: Arc<Mutex<Registry>>,
     access: Arc<Access>,
     catalog: Arc<Catalog>,
     /// Rises whenever the resources that clients want to hear of may have changed.
@@ -45,7 +53,7 @@ pub(crate) struct Subscriptions {
 
 pub(crate) struct Subscription {
     serial: u64,
-    registry: Weak<Registry>,
+    registry: Weak<Mutex<Registry>>,
     edition: watch::Sender<u64>,
     origin: Arc<Origin>,
     pub sink: Arc<dyn Sink>,
@@ -74,9 +82,8 @@ pub(crate) struct Filter {
     lists: Vec<List>,
     uris: BTreeSet<String>,
     uri_bytes: usize,
-    /// How often `uris` has changed.
-    changes: u64,
-
+    /// What has joined or left `uris` since the registry was told.
+    changed_uris: Vec<String>,
     /// For the URIs that a legacy client has added.
     added: Option<Charge>,
     /// Nothing is told before the acknowledgement, or before a legacy client has finished its handshake.
@@ -126,15 +133,15 @@ impl Filter {
             }
             self.uri_bytes += uri.len() + URI_OVERHEAD;
             self.uris.insert(uri.to_owned());
-            self.changes += 1;
+            self.changed_uris.push(uri.to_owned());
         }
         Ok(())
     }
 
     pub fn remove_uri(&mut self, uri: &str) {
-        if self.uris.remove(uri) {
+        if let Some(uri) = self.uris.take(uri) {
             self.uri_bytes -= uri.len() + URI_OVERHEAD;
-            self.changes += 1;
+            self.changed_uris.push(uri);
         }
     }
 
@@ -150,6 +157,25 @@ impl Filter {
                 .iter()
                 .for_each(|ids| filter.array("taskIds", ids.iter().map(|id| quoted(&id.to_string()))));
         })
+    }
+}
+
+impl Registry {
+    fn note(&mut self, serial: u64, uri: &str, is_wanted: bool) {
+        let entry = (self.hasher.hash_one(uri), serial);
+        _ = if is_wanted { self.by_uri.insert(entry) } else { self.by_uri.remove(&entry) };
+    }
+
+    fn subscribers_to(&self, uri: &str) -> Vec<Arc<Subscription>> {
+        let hash = self.hasher.hash_one(uri);
+        let entries = self.by_uri.range((hash, 0)..=(hash, u64::MAX));
+        entries.filter_map(|(_, serial)| self.by_serial.get(serial).cloned()).collect()
+    }
+}
+
+impl Hearers {
+    fn among(self, open: Vec<Arc<Subscription>>) -> impl Iterator<Item = Arc<Subscription>> {
+        open.into_iter().filter(move |one| self == Self::All || one.is_session() == (self == Self::Sessions))
     }
 }
 
@@ -177,7 +203,6 @@ impl Subscriptions {
     ) -> Arc<Subscription> {
         let life =
             filter.caller.as_ref().filter(|_| listen_id.is_some()).and_then(|caller| caller.life_left());
-        let has_uris = !filter.uris.is_empty();
         let subscription = Arc::new(Subscription {
             _charge: budget.charge(filter.uri_bytes + listen_id.map_or(0, |id| 2 * id.text().len())),
             serial: origin.scheduler.next_serial(),
@@ -190,10 +215,9 @@ impl Subscriptions {
             filter: Mutex::new(Some(filter)),
             ended: Notify::new(),
         });
-        self.open.lock().insert(subscription.serial, subscription.clone());
-        if has_uris {
-            self.touch();
-        }
+        self.open.lock().by_serial.insert(subscription.serial, subscription.clone());
+        // The registry learns of its URIs as of any later ones.
+        subscription.change(|_| ());
         if let Some((peer, id)) = subscription.label() {
             peer.track(id, subscription.serial, subscription.clone());
         }
@@ -213,7 +237,7 @@ impl Subscriptions {
 
     /// How many are open in all.
     pub fn count(&self) -> usize {
-        self.open.lock().len()
+        self.open.lock().by_serial.len()
     }
 
     pub fn list_changed(&self, list: List, to: Hearers) {
@@ -225,7 +249,7 @@ impl Subscriptions {
             let caller = filter.caller.as_deref();
             filter.lists.contains(&list) && concerns(caller) && self.access.may_use(list_method(list), caller)
         };
-        self.hearers(to)
+        to.among(self.all())
             .for_each(|subscription| subscription.deliver(wants, list.changed_notification(), |_| {}));
     }
 
@@ -264,7 +288,8 @@ impl Subscriptions {
             let caller = filter.caller.as_deref();
             filter.uris.contains(uri) && concerns(caller) && self.may_read(uri, definition.as_deref(), caller)
         };
-        for subscription in self.hearers(to) {
+        let subscribers = self.open.lock().subscribers_to(uri);
+        for subscription in to.among(subscribers) {
             let Some(caller) =
                 subscription.change(|filter| may_read(filter).then(|| filter.caller.clone())).flatten()
             else {
@@ -308,14 +333,8 @@ impl Subscriptions {
             && definition.is_none_or(|definition| self.access.judge(definition, caller) == Verdict::Allowed)
     }
 
-    fn hearers(&self, to: Hearers) -> impl Iterator<Item = Arc<Subscription>> {
-        self.all()
-            .into_iter()
-            .filter(move |open| to == Hearers::All || open.is_session() == (to == Hearers::Sessions))
-    }
-
     fn all(&self) -> Vec<Arc<Subscription>> {
-        self.open.lock().values().cloned().collect()
+        self.open.lock().by_serial.values().cloned().collect()
     }
 }
 
@@ -324,8 +343,13 @@ impl Subscription {
     pub fn change<R>(&self, change: impl FnOnce(&mut Filter) -> R) -> Option<R> {
         let mut open = self.filter.lock();
         let filter = open.as_mut()?;
-        let (before, outcome) = (filter.changes, change(filter));
-        if filter.changes != before {
+        let outcome = change(filter);
+        if !filter.changed_uris.is_empty()
+            && let Some(registry) = self.registry.upgrade()
+        {
+            for uri in std::mem::take(&mut filter.changed_uris) {
+                registry.lock().note(self.serial, &uri, filter.uris.contains(&uri));
+            }
             self.edition.send_modify(|edition| *edition += 1);
         }
         Some(outcome)
@@ -427,7 +451,9 @@ impl Subscription {
         }
         self.ended.notify_waiters();
         if let Some(registry) = self.registry.upgrade() {
-            registry.lock().remove(&self.serial);
+            let mut registry = registry.lock();
+            filter.uris.iter().for_each(|uri| registry.note(self.serial, uri, false));
+            registry.by_serial.remove(&self.serial);
         }
         if let Some((peer, id)) = self.label() {
             peer.forget(id, self.serial);

@@ -1,6 +1,7 @@
 //! How many of the front's places one upstream's calls may hold, so that one which hangs leaves room for the others.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -21,7 +22,12 @@ pub(super) struct Places {
     /// By upstream, for each principal with a call and, under `None`, for the whole.
     held: Mutex<HashMap<Option<Mark>, Vec<usize>>>,
     freed: Notify,
+    /// By upstream and owner. Only the first in a queue looks when a place is freed, or each would wake them all.
+    queues: Mutex<Queues>,
 }
+
+type Queue = tokio::sync::Mutex<()>;
+type Queues = HashMap<(usize, Option<Mark>), Weak<Queue>>;
 
 pub(super) struct Place<'p> {
     places: &'p Places,
@@ -40,19 +46,38 @@ impl Places {
             fixed,
             held: Mutex::default(),
             freed: Notify::new(),
+            queues: Mutex::default(),
         })
     }
 
     /// A burst on one stream `waits`, since it is to be slowed and not refused.
     pub async fn take(&self, upstream: usize, owner: Option<Mark>, waits: bool) -> Option<Place<'_>> {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
-        loop {
-            let freed = self.freed.notified();
-            match self.try_take(upstream, owner) {
-                None if waits => tokio::time::timeout_at(deadline, freed).await.ok()?,
-                place => return place,
-            }
+        let place = self.try_take(upstream, owner);
+        if place.is_some() || !waits {
+            return place;
         }
+        let queue = self.queue(upstream, owner);
+        let waiting = async {
+            let _first = queue.lock().await;
+            loop {
+                let freed = self.freed.notified();
+                match self.try_take(upstream, owner) {
+                    Some(place) => return place,
+                    None => freed.await,
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, waiting).await.ok()
+    }
+
+    fn queue(&self, upstream: usize, owner: Option<Mark>) -> Arc<Queue> {
+        let mut queues = self.queues.lock();
+        queues.get(&(upstream, owner)).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let queue = Arc::default();
+            queues.retain(|_, other| other.strong_count() > 0);
+            queues.insert((upstream, owner), Arc::downgrade(&queue));
+            queue
+        })
     }
 
     fn try_take(&self, upstream: usize, owner: Option<Mark>) -> Option<Place<'_>> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -28,6 +28,7 @@ use crate::server::Engine;
 use crate::store::Mark;
 
 const TEND_EVERY: Duration = Duration::from_millis(500);
+const QUICK_PASS: Duration = Duration::from_micros(100);
 pub(super) const LISTS: [List; 4] = [List::Tools, List::Prompts, List::Resources, List::Templates];
 
 pub(super) struct Upstream {
@@ -177,7 +178,12 @@ impl Upstream {
         let mut changes = self.engine.subscriptions.edition.subscribe();
         loop {
             _ = tokio::time::timeout(TEND_EVERY, changes.changed()).await;
+            let began = Instant::now();
             self.pass_on_subscriptions();
+            // A pass reads every subscription. Among many, changes gather for the next, or each would cost a pass.
+            if began.elapsed() >= QUICK_PASS {
+                tokio::time::sleep(TEND_EVERY.min(10 * began.elapsed())).await;
+            }
             let is_idle = |instance: &Arc<Instance>| {
                 Instance::idle_for(instance).is_some_and(|time| time >= self.options().idle)
             };
