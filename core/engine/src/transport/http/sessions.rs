@@ -30,15 +30,21 @@ const RECONCILED_AT_ONCE: usize = 256;
 const ID_BYTES: usize = 24;
 const RECONCILE_EVERY: Duration = Duration::from_secs(10);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
-/// A flood of `initialize` at the limit causes a sweep no more often than this.
+/// A flood of `initialize` at the limit causes a sweep no more often than this, and for a tenth of the time at most.
 const LEAST_SWEEP_GAP: Duration = Duration::from_millis(20);
+/// After counting the store's sessions, a replica may begin this part of those that there was room for uncounted.
+const UNCOUNTED_PARTS: usize = 32;
+const RECOUNT_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Sessions {
     engine: Arc<Engine>,
     origin: Arc<Origin>,
     /// By their digests.
     open: Mutex<HashMap<String, Arc<Session>>>,
-    last_sweep: Mutex<Instant>,
+    /// When the next sweep for room may be.
+    next_sweep: Mutex<Instant>,
+    /// How many more may begin without a count, and until when.
+    uncounted: Mutex<(usize, Instant)>,
     /// What all streams may keep for resuming: as much again as `limits.buffered_bytes`.
     replay: Arc<Budget>,
 }
@@ -73,7 +79,8 @@ pub(super) struct SessionUse(Arc<Session>);
 impl Sessions {
     pub fn new(engine: Arc<Engine>, origin: Arc<Origin>) -> Self {
         let replay = Budget::new(engine.config.limits.buffered_bytes);
-        Self { engine, origin, open: Mutex::default(), last_sweep: Mutex::new(Instant::now()), replay }
+        let (next_sweep, uncounted) = (Mutex::new(Instant::now()), Mutex::new((0, Instant::now())));
+        Self { engine, origin, open: Mutex::default(), next_sweep, uncounted, replay }
     }
 
     /// A new session, which is still to be initialized.
@@ -119,7 +126,7 @@ impl Sessions {
         let limit = self.engine.config.limits.sessions;
         let account = caller.grant.as_ref().map(|grant| &grant.account);
         let is_full = self.count() >= limit || account.is_some_and(|account| account.sessions.is_spent());
-        if is_full && self.last_sweep.lock().elapsed() >= LEAST_SWEEP_GAP {
+        if is_full && Instant::now() >= *self.next_sweep.lock() {
             self.sweep();
         }
         let mut open = self.open.lock();
@@ -173,11 +180,24 @@ impl Sessions {
         }
     }
 
-    /// Whether the replicas together are known to have `limits.sessions`.
+    /// Whether the replicas together are known to have `limits.sessions`. A count reads every session, so far from
+    /// the limit one serves for many.
     pub async fn is_full_everywhere(&self) -> bool {
         let store = &self.engine.store;
-        !store.is_failing()
-            && store.count_sessions().await.is_ok_and(|count| count >= self.engine.config.limits.sessions)
+        if store.is_failing() || self.take_uncounted() {
+            return false;
+        }
+        let Ok(count) = store.count_sessions().await else { return false };
+        let room = self.engine.config.limits.sessions.saturating_sub(count);
+        *self.uncounted.lock() = (room / UNCOUNTED_PARTS, Instant::now() + RECOUNT_AFTER);
+        room == 0
+    }
+
+    fn take_uncounted(&self) -> bool {
+        let (left, until) = &mut *self.uncounted.lock();
+        let is_taken = *left > 0 && Instant::now() < *until;
+        *left -= usize::from(is_taken);
+        is_taken
     }
 
     /// Ends a session on every replica.
@@ -260,7 +280,8 @@ impl Sessions {
     }
 
     fn sweep(&self) {
-        *self.last_sweep.lock() = Instant::now();
+        let began = Instant::now();
+        *self.next_sweep.lock() = began + LEAST_SWEEP_GAP;
         for session in self.all() {
             if session.has_expired(self.engine.config.limits.session_idle) {
                 self.end(&session);
@@ -268,6 +289,7 @@ impl Sessions {
                 session.state.lock().forget_streams(self.replay.is_spent());
             }
         }
+        *self.next_sweep.lock() = began + LEAST_SWEEP_GAP.max(10 * began.elapsed());
     }
 
     fn all(&self) -> Vec<Arc<Session>> {
