@@ -118,7 +118,10 @@ pub(super) fn counted(mut response: Response<Body>, account: &Account) -> Respon
     match response.body_mut() {
         Body::Whole(Some(bytes)) if bytes.len() >= LARGE_BYTES => *bytes = charged(bytes.clone(), &budgets()),
         Body::Whole(_) => {}
-        Body::Events(events) => events.budgets = Some(budgets()),
+        Body::Events(events) => {
+            events.stream.count_backlog(&account.unread);
+            events.budgets = Some(budgets());
+        }
     }
     response
 }

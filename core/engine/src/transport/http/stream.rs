@@ -65,6 +65,8 @@ struct State {
     /// Counts readers. Only the latest is served.
     reader: u64,
     waker: Option<Waker>,
+    /// Outside a session, what a backlog of more than a frame counts against.
+    backlog: Option<Arc<Budget>>,
 }
 
 struct Event {
@@ -169,8 +171,24 @@ impl Stream {
         if state.ended.is_some() {
             return Poll::Ready(None);
         }
+        if state.events.is_empty() {
+            // An idle stream does not keep the room of its largest burst.
+            state.events.shrink_to(MERGE_AFTER_EVENTS);
+        }
         state.waker = Some(context.waker().clone());
         Poll::Pending
+    }
+
+    /// Has a backlog count against `budget`, unless it counts against that of the sessions.
+    pub fn count_backlog(&self, budget: &Arc<Budget>) {
+        if self.resumption.is_none() {
+            let (mut state, mut ahead) = (self.state.lock(), 0);
+            for event in &mut state.events {
+                event._charge = (ahead >= FRAME_BYTES).then(|| budget.charge(event.text.len()));
+                ahead += event.text.len();
+            }
+            state.backlog = Some(budget.clone());
+        }
     }
 
     /// Muting ends the reader's response, and drops what it has not read.
@@ -206,15 +224,23 @@ impl Stream {
         }
     }
 
-    fn max_unread_bytes(&self) -> usize {
-        let is_short_of_room =
-            self.resumption.as_ref().is_some_and(|resumption| resumption.budget.is_spent());
-        if is_short_of_room { FRAME_BYTES } else { MAX_UNREAD_BYTES }
+    /// What one more event would count against.
+    fn budget<'s>(&'s self, state: &'s State) -> Option<&'s Arc<Budget>> {
+        let backlog = state.backlog.as_ref().filter(|_| state.unread_bytes >= FRAME_BYTES);
+        self.resumption.as_ref().map(|resumption| &resumption.budget).or(backlog)
+    }
+
+    fn max_unread_bytes(&self, state: &State) -> usize {
+        if self.budget(state).is_some_and(|budget| budget.has_no_room()) {
+            FRAME_BYTES
+        } else {
+            MAX_UNREAD_BYTES
+        }
     }
 
     fn push(&self, state: &mut State, text: String) {
+        let charge = self.budget(state).map(|budget| budget.charge(text.len()));
         state.unread_bytes += text.len();
-        let charge = self.resumption.as_ref().map(|resumption| resumption.budget.charge(text.len()));
         state.events.push_back(Event { text, _charge: charge });
         state.wake();
     }
@@ -231,7 +257,7 @@ impl State {
 impl Sink for Stream {
     fn notify(&self, message: String) -> bool {
         let mut state = self.state.lock();
-        let room = self.max_unread_bytes();
+        let room = self.max_unread_bytes(&state);
         let is_sent =
             self.accepts.events && state.ended.is_none() && !state.is_muted && state.unread_bytes < room;
         if is_sent {
@@ -249,7 +275,7 @@ impl Sink for Stream {
         let unread = state.events.range((state.read - state.first) as usize..);
         let is_repeat = unread.len() >= MERGE_AFTER_EVENTS
             && unread.rev().take(MERGE_WINDOW).any(|event| event.text == message);
-        let has_room = state.ended.is_none() && state.unread_bytes < self.max_unread_bytes();
+        let has_room = state.ended.is_none() && state.unread_bytes < self.max_unread_bytes(&state);
         if has_room && !is_repeat {
             self.push(&mut state, message);
         } else if !is_repeat && self.resumption.is_some() {
@@ -325,6 +351,19 @@ mod tests {
         assert_eq!(stream.state.lock().events.len(), MERGE_AFTER_EVENTS);
         let distinct = |n: &usize| stream.announce(format!("{n}{}", "x".repeat(1 << 20)));
         assert_eq!((0..100).take_while(distinct).count(), MAX_UNREAD_BYTES >> 20);
+    }
+
+    #[test]
+    fn backlogs_outside_sessions_share_a_budget() {
+        let budget = Budget::new(4 << 20);
+        let streams = [(); 2].map(|()| Stream::new(Accepts::BOTH, None));
+        let fill =
+            |stream: &Stream, most| (0..most).take_while(|_| stream.notify("x".repeat(1 << 20))).count();
+        assert_eq!(fill(&streams[0], 2), 2);
+        streams.iter().for_each(|stream| stream.count_backlog(&budget));
+        assert_eq!([fill(&streams[0], 100), fill(&streams[1], 100)], [3, 1]);
+        drop(streams);
+        assert_eq!(budget.used(), 0);
     }
 
     #[test]
