@@ -66,8 +66,9 @@ def launch(monkeypatch):
 
 @pytest.fixture
 def stuck(launch):
-    def stuck(kind):
-        child = launch(f"{PRELUDE}\n@mcp.tool\n{STUCK[kind]}\nmcp.run()\nprint('after')")
+    def stuck(kind, drain=600):
+        prelude = PRELUDE.replace('"drain": 600', f'"drain": {drain}')
+        child = launch(f"{prelude}\n@mcp.tool\n{STUCK[kind]}\nmcp.run()\nprint('after')")
         send(child, call("stuck"))
         assert [child.stderr.readline() for _ in range(2)] == ["entered\n", "started\n"]
         return child
@@ -149,6 +150,33 @@ def test_a_signal_drains_leaves_the_lifespan_and_returns(launch, number):
     assert child.stderr.read() == "entered\nleft\nTrue\n"
 
 
+# Python itself waits for an executor's threads, once `run` has returned.
+@pytest.mark.parametrize("kind", [kind for kind in STUCK if kind != "executor"])
+def test_a_signal_ends_the_process_despite_a_stuck_handler(stuck, kind):
+    child = stuck(kind, drain=0)
+    child.terminate()
+    assert child.wait(60) == 0
+    assert "shutting down" in child.stdout.read()
+    assert child.stderr.read() == ("" if kind == "loop" else "left\nafter\n")
+
+
+def test_a_signal_waits_for_the_programs_own_code_that_holds_the_loop(launch):
+    program = """
+        def hold():
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(2.5)
+
+        @mcp.tool
+        async def later():
+            asyncio.get_running_loop().call_soon(hold)
+
+        mcp.run()
+    """
+    child = launch(PRELUDE + textwrap.dedent(program))
+    send(child, call("later"))
+    assert (child.wait(60), child.stderr.read()) == (0, "entered\nleft\n")
+
+
 @pytest.mark.parametrize("kind", ["thread", "loop"])
 def test_a_second_signal_ends_the_process(stuck, kind):
     child = stuck(kind)
@@ -183,6 +211,36 @@ def test_a_signal_to_a_forked_child_is_not_the_servers(launch):
         assert json.loads(child.stdout.readline())["result"]["structuredContent"] == {
             "result": -signal.SIGTERM
         }
+
+
+@pytest.mark.parametrize("kind", ["def", "async def", "def behind middleware"])
+def test_a_child_that_leaves_its_handler_ends_and_answers_nothing(launch, kind):
+    program = f"""
+        import warnings
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        async def around(ctx, call_next):
+            return await call_next(ctx)
+
+        mcp = MCPServer(lifespan=lifespan, middleware=[around] * {"middleware" in kind})
+
+        @mcp.tool
+        {kind.removesuffix(" behind middleware")} fork(ending: str) -> int:
+            if not os.fork():
+                return eval(ending)
+            return os.waitstatus_to_exitcode(os.wait()[1])
+
+        mcp.run()
+    """
+    child = launch(PRELUDE + textwrap.dedent(program))
+    for ending, status in {"7": 0, "sys.exit()": 0, "sys.exit(3)": 3, "sys.exit('why')": 1, "1/0": 1}.items():
+        send(child, call("fork", json.dumps({"ending": ending})))
+        assert json.loads(child.stdout.readline())["result"]["structuredContent"] == {"result": status}
+    output, log = child.communicate(timeout=60)
+    assert (output, child.returncode) == ("", 0)
+    assert log.startswith("entered\nwhy\nTraceback")
+    assert log.endswith("ZeroDivisionError: division by zero\nleft\n")
 
 
 def test_a_server_made_before_a_fork_serves_in_the_child(launch):

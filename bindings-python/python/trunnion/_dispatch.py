@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._context import Context, current
+from ._forks import ForkWatch, end_child
 from ._native import Call, Later
 from ._observing import AuditReader, read_log
 from ._results import Finish, fail
@@ -72,9 +73,14 @@ class Dispatcher:
         self._awaited: set[int] = set()
         self._errands: dict[int, Callable[[], None]] = {}
         self._variables = contextvars.Context()
+        self._fork = ForkWatch()
         # A task of its own, because a lifespan has to be left in the task that entered it.
         self.life = self.loop.create_task(self._live())
         self.life.add_done_callback(self._detach)
+
+    @property
+    def has_handlers_on_loop(self) -> bool:
+        return bool(self._tasks)
 
     def listen(self, listener: Listener) -> int:
         number = next(self._numbers)
@@ -110,6 +116,8 @@ class Dispatcher:
                 result = variables.run(work)
             except BaseException as raised:
                 fault = raised
+            if self._fork.is_child:
+                end_child(fault)
             with contextlib.suppress(RuntimeError):  # The loop is closed.
                 self.loop.call_soon_threadsafe(ended.set_result, (result, fault))
 
@@ -219,11 +227,17 @@ class Dispatcher:
                 return
             else:
                 result, finish = self._enter(call, arguments)
-            finish(call, await result if inspect.isawaitable(result) else result)
-        except KeyboardInterrupt as fault:
-            fail(call, fault)
-            raise
+            if inspect.isawaitable(result):
+                result = await result
+            if self._fork.is_child:
+                end_child()
+            finish(call, result)
         except BaseException as fault:
+            if self._fork.is_child:
+                end_child(fault)
+            if isinstance(fault, KeyboardInterrupt):
+                fail(call, fault)
+                raise
             # A step that ended after its entry would go unrecorded, and so run again.
             if call in self._steps and call.suspended and not call.cancelled:
                 with contextlib.suppress(asyncio.CancelledError):
@@ -276,6 +290,8 @@ class Dispatcher:
             return
         try:
             result, finish = self._enter(call, arguments)
+            if self._fork.is_child:
+                end_child()
             # A lambda, or a decorator's plain wrapper, may stand in front of a coroutine function.
             if hasattr(type(result), "__await__"):
                 self.loop.call_soon_threadsafe(
@@ -284,5 +300,7 @@ class Dispatcher:
             else:
                 finish(call, result)
         except BaseException as fault:
+            if self._fork.is_child:
+                end_child(fault)
             if self.is_open or call.task_id is None or call.suspended:  # See `_is_cut_off`.
                 fail(call, fault)

@@ -7,6 +7,7 @@ import contextlib
 import io
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,8 @@ _LIFESPAN_GRACE = 5
 _EXIT_GRACE = 2
 # The seconds for the program's own tasks to end once they are cancelled.
 _TASK_GRACE = 0.5
+# After a signal and the drain, the seconds for a handler to let go of the event loop.
+_BLOCKED_GRACE = 2
 
 
 class Run:
@@ -41,6 +44,7 @@ class Run:
         self._address = server._native.address_for_run(asked)
         self._serving: Serving | None = None
         self._is_signalled = False
+        self._loop_is_free = threading.Event()
 
     async def serve(self, *, owns_process: bool = False) -> None:
         is_stdio = self._address is None
@@ -59,6 +63,7 @@ class Run:
                     await stopped.wait()
                 raise
             finally:
+                self._loop_is_free.set()
                 # If it was the lifespan that ended, the engine still runs, and has tasks to hand back.
                 if self._serving and not dispatcher.is_open:
                     self._serving.stop()
@@ -103,8 +108,17 @@ class Run:
         self._is_signalled = True
         if self._serving:
             self._serving.stop()
+            with contextlib.suppress(RuntimeError):  # The system allows no more threads.
+                threading.Thread(target=self._exit_if_blocked, args=[self._serving], daemon=True).start()
         elif not main.done():
             main.get_loop().call_soon_threadsafe(main.cancel)
+
+    def _exit_if_blocked(self, serving: Serving) -> None:
+        """The program's own code is waited for, however long it holds the loop. A handler is not."""
+        serving.join()
+        while not self._loop_is_free.wait(_BLOCKED_GRACE):
+            if (dispatcher := self._server._dispatcher) and dispatcher.has_handlers_on_loop:
+                os._exit(0)
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:
