@@ -1,8 +1,10 @@
-// A server for the tests of whole processes: host OPTIONS (run | loop | linger | ADDRESS).
+// A server for the tests of whole processes: host OPTIONS (run | loop | linger | forked | ADDRESS).
 
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <trunnion.h>
 #include <unistd.h>
 #define S TRUNNION_STR
@@ -22,6 +24,23 @@ static trunnion_status header(trunnion_call *call, void *data) {
   return trunnion_call_complete_text(call, value);
 }
 
+static trunnion_status quit(trunnion_call *call, void *data) {
+  (void)call, (void)data;
+  exit(5);
+}
+
+static int status_of(pid_t child) {
+  int status;
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static trunnion_status fork_and_wait(trunnion_call *call, void *data) {
+  (void)data;
+  pid_t child = fork();
+  if (!child) exit(3);
+  return trunnion_call_complete_text(call, status_of(child) == 3 ? S("exited") : S("failed"));
+}
+
 static void say(void *line) { fputs(line, stderr); }
 
 static trunnion_status own_loop(trunnion_server *server) {
@@ -37,6 +56,11 @@ int main(int argc, char **argv) {
   int failed = argc != 3 || trunnion_server_new(trunnion_str_from(argv[1]), &server, NULL)
     || trunnion_server_add_tool(server, TOOL("stuck"), stuck, NULL, NULL, NULL)
     || trunnion_server_add_tool(server, TOOL("header"), header, "finalized\n", say, NULL)
+    || trunnion_server_add_tool(server, TOOL("quit"), quit, NULL, NULL, NULL)
+    || trunnion_server_add_tool(server, TOOL("fork"), fork_and_wait, NULL, NULL, NULL);
+  pid_t child = !failed && !strcmp(argv[2], "forked") ? fork() : 0;
+  if (child) return status_of(child);
+  failed = failed
     || (strchr(argv[2], ':')      ? trunnion_server_run_http(server, trunnion_str_from(argv[2]), NULL)
         : strcmp(argv[2], "loop") ? trunnion_server_run_stdio(server, NULL)
                                   : own_loop(server));

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness.client import Client
 from harness.processes import eventually, free_port
-from harness.protocol import MODERN, text_of, tool_call
+from harness.protocol import MODERN, error_text_of, text_of, tool_call
 
 WORKERS = pytest.mark.parametrize("workers", ["null", "2"], ids=["one thread", "workers"])
 
@@ -69,6 +69,43 @@ def test_a_stuck_handler_does_not_outlive_a_signal(host, talk_to, workers):
     client.server.child.terminate()
     assert "shutting down" in client.receive()["result"]["content"][0]["text"]
     assert client.server.wait() == 0
+
+
+@WORKERS
+def test_a_stuck_handler_times_out_and_holds_up_only_its_own_thread(host, talk_to, workers):
+    client = talk_to(host, f'{{"workers": {workers}, "limits": {{"call_timeout": 1}}}}', "run")
+    get_stuck(client)
+    assert "timed out" in error_text_of(client.receive())
+    assert client.request("tools/list")["result"]["tools"]
+    if workers != "null":
+        assert text_of(client.call("header")) == "none"
+
+
+@pytest.mark.parametrize("mode", ["run", "loop"])
+def test_exit_with_calls_in_flight_keeps_its_status(host, talk_to, mode):
+    client = talk_to(host, '{"workers": 3}', mode)
+    get_stuck(client)
+    calls = [tool_call("quit" if id == 50 else "header", id=id) for id in range(2, 100)]
+    client.write(b"".join(client.encode(call) + b"\n" for call in calls))
+    assert (client.server.wait(), client.server.stderr) == (5, "stuck\n")
+
+
+def test_a_forked_child_exits_and_its_parent_goes_on_with_its_calls(host, talk_to):
+    client = talk_to(host, '{"workers": 3, "limits": {"eof_grace": 0}}', "run")
+    get_stuck(client)
+    calls = {id: "header" if id % 10 else "fork" for id in range(2, 100)}
+    for id, tool in calls.items():
+        client.start(id, tool)
+    answers = {answer["id"]: text_of(answer) for answer in (client.receive() for _ in calls)}
+    assert answers == {id: "none" if tool == "header" else "exited" for id, tool in calls.items()}
+    client.finish(quiet=False)
+
+
+@WORKERS
+def test_a_server_made_before_a_fork_serves_in_the_child(host, talk_to, workers):
+    client = talk_to(host, f'{{"workers": {workers}}}', "forked")
+    assert text_of(client.call("header")) == "none"
+    client.finish(quiet=False)
 
 
 def test_a_second_signal_ends_the_drain(host, talk_to):
