@@ -1,5 +1,6 @@
 //! Progress, cancellation, timeouts, exclusive tools and stopping.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,23 @@ async fn until(condition: impl Fn() -> bool) {
     while !condition() {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
+}
+
+/// Calls a tool over HTTP, and gives the whole response.
+async fn post(address: SocketAddr, tool: &str) -> String {
+    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    let body =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "_meta": meta}})
+            .to_string();
+    let request = format!(
+        "POST /mcp HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: application/json\r\nX-Name: Ada\r\n\
+         MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: {tool}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let (mut socket, mut response) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+    socket.write_all(request.as_bytes()).await.unwrap();
+    socket.read_to_string(&mut response).await.unwrap();
+    response
 }
 
 /// Adds `tool`, which logs when it has started and reports why it was cancelled.
@@ -121,16 +139,7 @@ async fn a_listener_serves_until_it_is_closed() {
     let taken = server.listen(address).await.err().unwrap();
     assert!(taken.kind() == SetupErrorKind::Io && taken.to_string().contains(&address.to_string()));
 
-    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
-    let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "greet", "_meta": meta}}).to_string();
-    let request = format!(
-        "POST /mcp HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: application/json\r\nX-Name: Ada\r\n\
-         MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: greet\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let (mut socket, mut response) = (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
-    socket.write_all(request.as_bytes()).await.unwrap();
-    socket.read_to_string(&mut response).await.unwrap();
+    let response = post(address, "greet").await;
     assert!(response.starts_with("HTTP/1.1 200") && response.contains(r#""text":"Ada""#), "{response}");
 
     listener.close().await;
@@ -142,4 +151,45 @@ async fn stop_ends_a_run() {
     let server = server();
     let (ended, ()) = tokio::join!(biased; server.run_http("127.0.0.1:0"), async { server.stop() });
     assert_eq!(ended, Ok(()));
+}
+
+/// Blocks its thread, whatever happens to its call, until the sender is dropped.
+fn add_blocking(server: &Server, tool: Tool) -> std::sync::mpsc::Sender<()> {
+    let (holder, held) = std::sync::mpsc::channel::<()>();
+    let held = Arc::new(std::sync::Mutex::new(held));
+    let handler = move |(), _| {
+        let held = held.clone();
+        async move { Ok(tokio::task::spawn_blocking(move || _ = held.lock().unwrap().recv()).await?) }
+    };
+    server.add_tool(tool, handler).unwrap();
+    holder
+}
+
+#[tokio::test]
+async fn a_handler_that_blocks_for_ever_times_out_and_holds_up_no_other() {
+    let server = server();
+    let _holder = add_blocking(&server, Tool::new("blocks").timeout(Duration::from_millis(20)));
+    server.add_tool(Tool::new("quick"), |(), _| async { Ok("served") }).unwrap();
+    let client = Client::connect(&server).await.unwrap();
+    assert!(text(&client.call_tool("blocks", json!({})).await.unwrap()).contains("timed out"));
+    assert_eq!(text(&client.call_tool("quick", json!({})).await.unwrap()), "served");
+}
+
+#[tokio::test]
+async fn closing_answers_the_calls_in_flight_and_the_server_can_listen_again() {
+    let server = Server::builder("test").configure(|config| config.limits.drain = Duration::ZERO);
+    let server = server.build().unwrap();
+    let _holder = add_blocking(&server, Tool::new("blocks"));
+    server.add_tool(Tool::new("pends"), |(), _| std::future::pending::<trunnion::Result<()>>()).unwrap();
+    for _ in 0..2 {
+        let listener = server.listen("127.0.0.1:0").await.unwrap();
+        let address = listener.address();
+        let (blocked, pending, ()) = tokio::join!(post(address, "blocks"), post(address, "pends"), async {
+            until(|| server.calls().iter().filter(|call| call.state == CallState::Running).count() == 2)
+                .await;
+            listener.close().await;
+        });
+        assert!(blocked.contains("shutting down") && pending.contains("shutting down"), "{blocked}{pending}");
+        until(|| server.calls().is_empty()).await;
+    }
 }
