@@ -5,15 +5,11 @@ import { test } from "node:test";
 
 import { Client } from "trunnion";
 
+import { assertQuietExit, LEAVES_NOTHING, LINUX_ONLY, ROUNDS, TIMER } from "./lifetime-support.mjs";
 import { deferred, newServer, post, Program, project, textOf } from "./support.mjs";
 
 const STUCK = `server.registerTool("stuck", {}, () => new Promise(() => console.error("started")));`;
 const SPIN = `server.registerTool("spin", {}, () => { console.error("spinning"); for (;;); });`;
-const TIMER = "setInterval(() => {}, 1000);";
-
-async function assertQuietExit(program) {
-  assert.deepEqual([await program.ended, program.stderr], [0, ""]);
-}
 
 test("close lets a call finish, frees the port, and then calls onclose once", async (t) => {
   const server = newServer(t);
@@ -201,50 +197,41 @@ test("process.exit with calls in flight keeps its status", async (t) => {
   assert.deepEqual([await program.ended, program.stderr], [5, ""]);
 });
 
-test("workers can serve, and be ended with calls in flight", async (t) => {
+test("a handler that blocks the event loop delays neither its timeout nor what needs no handler", async (t) => {
   const program = Program.withServer(
     t,
-    `import { once } from "node:events";
-    import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
-    if (isMainThread) {
-      for (const how of ["terminate", "exit", "spin", "terminate"]) {
-        const worker = new Worker(new URL(import.meta.url), { workerData: how });
-        const ended = once(worker, "exit");
-        worker.on("message", (url) => (url ? console.log(url) : worker.terminate()));
-        await ended;
-      }
-      await once(process.stdin.resume(), "end");
-    } else {
-      server.registerTool("idle", {}, (ctx) => new Promise(() => ctx.signal));
-      server.registerTool("last", {}, () => {
-        if (workerData === "exit") process.exit();
-        parentPort.postMessage("");
-        while (workerData === "spin");
-        return new Promise(() => {});
-      });
-      (await Client.connect(server)).callTool({ name: "idle" });
-      parentPort.postMessage((await server.listen({ port: 0 })).url);
-    }`,
+    `server.registerTool("block", { timeout: 0.5 }, () => {
+      console.error("blocking");
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    });
+    server.registerTool("typed", { inputSchema: { type: "object", required: ["a"] } }, () => {});
+    console.log((await server.listen({ port: 0 })).url);`,
   );
-  for (let round = 0; round < 4; round++) {
-    assert.match(textOf(await post(await program.line(), "last")), /shutting down/);
-  }
-  program.endInput();
-  await assertQuietExit(program);
+  const url = await program.line();
+  const blocked = post(url, "block");
+  await program.logged("blocking");
+  assert.equal((await post(url, "typed")).isError, true);
+  assert.equal(textOf(await blocked), "The call timed out");
 });
 
-test("run in a worker serves stdio, and the end of input ends only that worker", async (t) => {
-  const program = Program.withServer(
+test("servers that close with calls in flight leave no descriptor or thread", LINUX_ONLY, async (t) => {
+  const program = new Program(
     t,
-    `import { isMainThread, Worker } from "node:worker_threads";
-    if (isMainThread) {
-      new Worker(new URL(import.meta.url)).on("exit", () => setTimeout(() => (process.exitCode = 7), 2500));
-    } else {
-      ${TIMER}
-      server.registerTool("hi", {}, () => "hi");
-      await server.run();
-    }`,
+    `import { Client, McpServer } from "trunnion";
+    ${LEAVES_NOTHING}
+    await leavesNothing(${5 * ROUNDS}, async () => {
+      const server = new McpServer({ name: "test" }, { limits: { drain: 0 } });
+      let started = 0;
+      server.registerTool("waits", {}, (ctx) => {
+        if (++started === 10) void server.close();
+        return new Promise((resolve) => ctx.signal.addEventListener("abort", () => resolve()));
+      });
+      const client = await Client.connect((await server.listen({ port: 0 })).url);
+      const results = await Promise.all(Array.from({ length: 10 }, () => client.callTool({ name: "waits" })));
+      if (!results.every((result) => /shutting down/.test(result.content[0].text))) throw results;
+      await Promise.all([client.close(), server.close()]);
+    });`,
+    { flags: ["--expose-gc"] },
   );
-  assert.equal(textOf(await program.call("hi")), "hi");
-  assert.equal(await program.endInput(), 7);
+  await assertQuietExit(program);
 });
