@@ -95,7 +95,7 @@ class Exchange:
         self._connection.close()
 
 
-def _mirror_headers(message):
+def mirror_headers(message):
     params = message.get("params") if isinstance(message.get("params"), dict) else {}
     meta = params.get("_meta") if isinstance(params.get("_meta"), dict) else {}
     about_task = str(message.get("method")).startswith("tasks/")
@@ -129,7 +129,7 @@ class HttpClient(Client):
             requests = requests_in(b"".join(body) if isinstance(body, list) else body)
             usual["Content-Type"] = JSON
         if self.modern:
-            usual |= _mirror_headers(requests[0] if requests else {})
+            usual |= mirror_headers(requests[0] if requests else {})
         elif self.session and self.negotiated >= "2025-06-18":
             usual["MCP-Protocol-Version"] = self.negotiated
         usual |= self.headers | (headers or {})

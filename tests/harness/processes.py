@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.resources import MemoryCap
+
 TESTS = Path(__file__).resolve().parent.parent
 RUN = TESTS / "fixture" / "run"
 NODE = TESTS / "node_modules" / "node" / "bin" / "node"
@@ -18,6 +20,10 @@ LANGUAGES = os.environ.get("TRUNNION_LANGS", "rust,c,python,node").split(",")
 EVERY_LANGUAGE = bool(os.environ.get("TRUNNION_EVERY_LANGUAGE"))
 # Marks a test of what no binding has a part in, which one language is enough to show.
 ENGINE_ONLY = pytest.mark.parametrize("lang", LANGUAGES[:1], indirect=True)
+# The same, for what must also be seen to hold in each language's process.
+EVERY_LANGUAGE_IN_SOAK = pytest.mark.parametrize(
+    "lang", LANGUAGES if EVERY_LANGUAGE else LANGUAGES[:1], indirect=True
+)
 
 # Seconds to wait for what must happen. Only a failing test waits this long.
 PATIENCE = 20
@@ -63,6 +69,7 @@ class Process:
                 stderr=log,
                 env=environment | (env or {}),
             )
+        self.memory = MemoryCap(self.child)
 
     def command(self, lang, arguments):
         return [RUN, lang, *arguments]
@@ -75,6 +82,7 @@ class Process:
         return self.child.wait(PATIENCE)
 
     def close(self):
+        excess = self.memory.end()
         self.child.kill()
         self.child.wait()
         self.child.stdin.raw.close()
@@ -82,6 +90,7 @@ class Process:
         # pytest shows this beside a failure.
         print(self.stderr, end="")
         self._folder.cleanup()
+        assert not excess, excess
 
 
 class HttpServer(Process):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from harness import schemas
 from harness.client import Client, Received, requests_in
-from harness.processes import PATIENCE
+from harness.processes import PATIENCE, Process
 
 
 class StdioClient(Client):
@@ -54,5 +54,8 @@ class StdioClient(Client):
             assert self.server.stderr == ""
 
     def close(self):
+        # A process's peak of memory is lost with it.
+        if isinstance(self.server, Process):
+            self.server.memory.end()
         self.server.child.kill()
         self._reader.join(PATIENCE)

@@ -1,37 +1,25 @@
-"""Clients that send too much, read too little, or race their own calls."""
+"""Clients that send too much or read too little. Crowds of them are in `endurance/`."""
 
 import json
 import os
-import random
-import re
-import resource
 import signal
 import socket
 import subprocess
-import threading
-from collections import Counter
-from pathlib import Path
 
 import pytest
 from harness.http import JSON, SSE
 from harness.patterns import expect
-from harness.processes import ENGINE_ONLY, PATIENCE, RUN, eventually
+from harness.processes import ENGINE_ONLY, EVERY_LANGUAGE_IN_SOAK, PATIENCE, RUN, eventually
 from harness.protocol import FOREVER_MS, LEGACY, MODERN, MODERN_META, echo, text_of, tool_call
+from harness.resources import NEEDS_PROC, private_bytes
 
-RACING_CALLS = int(os.environ.get("TRUNNION_RACING_CALLS", "3000"))
 LARGE = "x" * (8 << 20)
-LINUX_ONLY = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit and /proc")
 
 
 def line(id, tool, **arguments):
     return (
         json.dumps({"jsonrpc": "2.0"} | tool_call(tool, arguments, id=id, meta=MODERN_META)).encode() + b"\n"
     )
-
-
-def cancellation(id):
-    message = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
-    return json.dumps(message).encode() + b"\n"
 
 
 def test_a_cancellation_passes_a_spent_byte_budget(connect):
@@ -52,7 +40,7 @@ def test_an_unread_answer_is_counted_and_then_let_go(serve, join):
     eventually(lambda: client.post(medium).status == 200, "the server to give up on the reader")
 
 
-@ENGINE_ONLY
+@EVERY_LANGUAGE_IN_SOAK
 @pytest.mark.parametrize("accept", [JSON, SSE])
 def test_unread_answers_hold_back_small_requests_but_no_cancellation(serve, join, accept):
     client = join(serve("[limits]\nbuffered_bytes = 1000000\nread_timeout = 1000"), MODERN)
@@ -67,32 +55,14 @@ def test_unread_answers_hold_back_small_requests_but_no_cancellation(serve, join
     eventually(lambda: client.post(echo()).status == 200, "requests to be taken again")
 
 
-@ENGINE_ONLY
+@EVERY_LANGUAGE_IN_SOAK
 def test_a_client_that_does_not_read_gives_way_to_others(serve, join):
     client = join(serve(f"[limits]\nbuffered_bytes = 1000000\nread_timeout = {2 * PATIENCE}"), MODERN)
     assert client.post(echo(LARGE * 3)).status == 200
     eventually(lambda: client.post(echo()).status == 200, "the server to give up on the reader")
 
 
-@LINUX_ONLY
-@ENGINE_ONLY
-def test_a_server_without_descriptors_refuses_and_recovers(serve, join):
-    server = serve("limits.read_timeout = 1000")
-    client = join(server, MODERN)
-    client.call("stats")
-    limit = len(os.listdir(f"/proc/{server.child.pid}/fd")) + 10
-    resource.prlimit(server.child.pid, resource.RLIMIT_NOFILE, (limit, limit))
-    idle = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(20)]
-    try:
-        assert client.post(echo()).status == 429
-        eventually(lambda: "limit on open files" in server.stderr, "the warning")
-    finally:
-        for connection in idle:
-            connection.close()
-    eventually(lambda: client.post(echo()).status == 200, "connections to be served again")
-
-
-@LINUX_ONLY
+@NEEDS_PROC
 @ENGINE_ONLY
 def test_an_idle_subscription_costs_under_30_kb(serve, join):
     server = serve()
@@ -102,8 +72,7 @@ def test_an_idle_subscription_costs_under_30_kb(serve, join):
     def resident_after(subscriptions):
         for _ in range(subscriptions):
             assert client.post({"id": 1, "method": "subscriptions/listen", "params": params}).status == 200
-        status = Path(f"/proc/{server.child.pid}/status").read_text()
-        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
+        return private_bytes(server.child.pid)
 
     before = resident_after(10)
     assert (resident_after(500) - before) / 500 < 30_000
@@ -157,30 +126,3 @@ def test_delivered_streams_do_not_push_out_an_undelivered_one(serve, join):
         exchange.close()
     resumed = list(client.exchange("GET", {"Last-Event-ID": event["id"]}).events())
     expect(json.loads(resumed[-1]["data"]), {"id": 1, "result": {"isError": False}})
-
-
-def test_calls_that_race_their_cancellations_are_answered_once_or_never(lang):
-    chance = random.Random(11)
-    kinds = [("echo", {"text": "x"}), ("sleep", {"ms": 1}), ("add", {"a": 1, "b": 2}), ("echo", {})]
-    script, cancelled = [], set()
-    for id in range(RACING_CALLS):
-        tool, arguments = ("fence", {}) if id % 500 == 0 else chance.choice(kinds)
-        script.append(line(id, tool, **arguments))
-        if chance.random() < 0.3:
-            cancelled.add(victim := max(0, id - chance.randrange(300)))
-            script.append(cancellation(victim))
-    # An exclusive call is answered after all that came before it.
-    script.append(line("last", "fence"))
-
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([RUN, lang, "--stdio"], **pipes) as child:
-        try:
-            sender = threading.Thread(target=lambda: (child.stdin.writelines(script), child.stdin.flush()))
-            sender.start()
-            answers = Counter(iter(lambda: json.loads(child.stdout.readline())["id"], "last"))
-            sender.join()
-            assert child.communicate(timeout=PATIENCE) == (b"", b"")
-        finally:
-            child.kill()
-    assert set(answers.values()) == {1}
-    assert set(range(RACING_CALLS)) - cancelled <= set(answers)
