@@ -7,13 +7,7 @@ const SAFE_DIGITS: usize = 15;
 
 /// The JSON Pointer to the first number in `value` that a JavaScript number cannot hold.
 pub fn first_inexact(value: Raw<'_>) -> Option<String> {
-    let mut found = None;
-    json::rewrite_scalars(value, |scalar| {
-        if found.is_none() && scalar.is(Type::Number) && !survives(scalar) {
-            found = Some(scalar);
-        }
-        None
-    });
+    let found = json::find_scalar(value, |scalar| scalar.is(Type::Number) && !survives(scalar));
     found.map(|number| pointer_to(number, value))
 }
 

@@ -164,8 +164,8 @@ pub fn log_level(place: &str, value: Option<Raw<'_>>) -> Result<Level, RpcError>
 
 /// A client's description of itself.
 pub fn implementation<'a>(place: &str, value: Option<Raw<'a>>) -> Result<Raw<'a>, RpcError> {
-    let has = |info: Raw<'_>, key| info.get(key).is_some_and(|value| value.is(Type::String));
-    value.filter(|&info| has(info, "name") && has(info, "version")).ok_or_else(|| {
+    let is_string = |member: &Option<Raw<'_>>| member.is_some_and(|member| member.is(Type::String));
+    value.filter(|info| info.pick(["name", "version"]).iter().all(is_string)).ok_or_else(|| {
         RpcError::invalid_params(format!("{place} must be an object with the strings name and version"))
     })
 }

@@ -27,7 +27,7 @@ pub fn values(input: &[u8]) {
         assert_eq!(rebuild(value), tree);
         assert_eq!(serde_json::from_str::<Value>(&json::line_safe(text.into())).unwrap(), tree);
     }
-    let copies = [json::respell_integers(value), json::for_validator(value)];
+    let copies = [json::respell_integers(value), json::for_validator(value).into_owned()];
     for copy in copies.into_iter().chain(json::with_visible_fractions(value)) {
         assert!(matches!(scan(&copy, MAX_DEPTH), Ok(_) | Err(ScanError::DuplicateKey(_))), "{copy}");
         assert_eq!(json::measure(Raw::scanned(&copy)), json::measure(value));

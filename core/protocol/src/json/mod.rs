@@ -13,7 +13,8 @@ pub use canonical::canonical;
 pub use id_finder::IdFinder;
 pub use raw::{Raw, Type, pointer_step};
 pub use rewrite::{
-    for_validator, measure, replace_values, respell_integers, rewrite_scalars, with_visible_fractions,
+    find_scalar, for_validator, measure, replace_values, respell_integers, rewrite_scalars,
+    with_visible_fractions,
 };
 pub use scan::{MAX_DEPTH, ScanError, scan};
 pub use write::{Object, line_safe, quote, quoted};

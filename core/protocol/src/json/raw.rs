@@ -34,6 +34,7 @@ impl<'a> Raw<'a> {
         self.0
     }
 
+    #[inline]
     pub fn kind(self) -> Type {
         match self.0.as_bytes()[0] {
             b'n' => Type::Null,
@@ -45,6 +46,7 @@ impl<'a> Raw<'a> {
         }
     }
 
+    #[inline]
     pub fn is(self, kind: Type) -> bool {
         self.kind() == kind
     }
@@ -68,10 +70,11 @@ impl<'a> Raw<'a> {
     }
 
     /// A string's text, unless it holds a lone surrogate.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         match self.between_quotes()? {
             inner if !has_escape(inner) => Some(Cow::Borrowed(inner)),
-            _ => serde_json::from_str(self.0).ok().map(Cow::Owned),
+            _ => self.unescaped().map(Cow::Owned),
         }
     }
 
@@ -140,6 +143,11 @@ impl<'a> Raw<'a> {
         })
     }
 
+    fn unescaped(self) -> Option<String> {
+        serde_json::from_str(self.0).ok()
+    }
+
+    #[inline]
     fn between_quotes(self) -> Option<&'a str> {
         self.0.strip_prefix('"')?.strip_suffix('"')
     }
@@ -157,6 +165,7 @@ impl<'a> Children<'a> {
         Self { text: parent.0, at: if parent.is(kind) { 0 } else { parent.0.len() } }
     }
 
+    #[inline(always)]
     fn value(&mut self) -> Option<Raw<'a>> {
         let (bytes, start) = (self.text.as_bytes(), self.start()?);
         let end = value_end(bytes, start);
@@ -164,6 +173,7 @@ impl<'a> Children<'a> {
         Some(Raw(&self.text[start..end]))
     }
 
+    #[inline(always)]
     fn member(&mut self) -> Option<(Cow<'a, str>, Raw<'a>)> {
         let (bytes, start) = (self.text.as_bytes(), self.start()? + 1);
         let special = find_string_special(bytes, start);
@@ -171,9 +181,14 @@ impl<'a> Children<'a> {
             self.at = skip_space(bytes, special + 1);
             Cow::Borrowed(&self.text[start..special])
         } else {
-            self.value().map(|key| key.as_str().unwrap_or(Cow::Borrowed(key.0)))?
+            self.escaped_key()?
         };
         Some((key, self.value()?))
+    }
+
+    #[cold]
+    fn escaped_key(&mut self) -> Option<Cow<'a, str>> {
+        self.value().map(|key| key.as_str().unwrap_or(Cow::Borrowed(key.0)))
     }
 
     #[inline]
@@ -183,6 +198,7 @@ impl<'a> Children<'a> {
 }
 
 /// Inside a well-formed string, the first special byte can only be a backslash.
+#[inline]
 fn has_escape(inner: &str) -> bool {
     find_string_special(inner.as_bytes(), 0) < inner.len()
 }

@@ -1,5 +1,6 @@
 //! Copies of scanned JSON with some values changed and all else left as it was spelt.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -36,16 +37,25 @@ pub fn measure(value: Raw<'_>) -> (usize, usize) {
 }
 
 /// Offers every key and scalar to `change`, in order, and writes what it returns in their place.
-pub fn rewrite_scalars<'a>(value: Raw<'a>, mut change: impl FnMut(Raw<'a>) -> Option<String>) -> String {
-    let text = value.text();
-    let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+pub fn rewrite_scalars<'a>(value: Raw<'a>, change: impl FnMut(Raw<'a>) -> Option<String>) -> String {
+    rewritten(value, change).into_owned()
+}
+
+fn rewritten<'a>(value: Raw<'a>, mut change: impl FnMut(Raw<'a>) -> Option<String>) -> Cow<'a, str> {
+    let (text, mut out, mut copied) = (value.text(), String::new(), 0);
     for token in tokens(value).filter(|token| !matches!(&text[token.clone()], "{" | "}" | "[" | "]")) {
         if let Some(replacement) = change(Raw::scanned(&text[token.clone()])) {
             out.extend([&text[copied..token.start], &replacement]);
             copied = token.end;
         }
     }
-    out + &text[copied..]
+    if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
+}
+
+/// The first string, number, boolean or null in `value` that `is_sought`. Keys count too.
+pub fn find_scalar<'a>(value: Raw<'a>, mut is_sought: impl FnMut(Raw<'a>) -> bool) -> Option<Raw<'a>> {
+    let all = tokens(value).map(|token| &value.text()[token]);
+    all.filter(|token| !matches!(*token, "{" | "}" | "[" | "]")).map(Raw::scanned).find(|&one| is_sought(one))
 }
 
 /// Spells whole numbers such as `2.0` and `1e3` as plain integers, for readers that go by spelling.
@@ -56,8 +66,8 @@ pub fn respell_integers(value: Raw<'_>) -> String {
 }
 
 /// Replaces what `serde_json` refuses to read: lone surrogates, and numbers beyond a double's range.
-pub fn for_validator(value: Raw<'_>) -> String {
-    rewrite_scalars(value, |scalar| match scalar.kind() {
+pub fn for_validator(value: Raw<'_>) -> Cow<'_, str> {
+    rewritten(value, |scalar| match scalar.kind() {
         Type::String if scalar.as_str().is_none() => {
             // A surrogate is the only sequence of 0xED and a byte from 0xA0 up. U+FFFD is as long.
             let mut bytes = scalar.as_wtf8()?.into_owned();

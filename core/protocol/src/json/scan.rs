@@ -36,7 +36,10 @@ pub fn scan(text: &str, max_depth: usize) -> Result<Raw<'_>, ScanError> {
     let limit = max_depth.min(MAX_DEPTH);
     let mut scanner = Scanner { text, limit, keys: Vec::new(), duplicate: None };
     let start = skip_space(text.as_bytes(), 0);
-    let end = scanner.value(start, 0)?;
+    let end = scanner.value(start, 0).map_err(|stop| match stop {
+        Stop::Syntax(offset) => ScanError::Syntax { offset },
+        Stop::TooDeep => ScanError::TooDeep { limit },
+    })?;
     let offset = skip_space(text.as_bytes(), end);
     if offset != text.len() {
         return Err(ScanError::Syntax { offset });
@@ -45,6 +48,12 @@ pub fn scan(text: &str, max_depth: usize) -> Result<Raw<'_>, ScanError> {
         Some(key) => Err(ScanError::DuplicateKey(key)),
         None => Ok(Raw::scanned(&text[start..end])),
     }
+}
+
+/// A `ScanError` that fits in registers.
+enum Stop {
+    Syntax(usize),
+    TooDeep,
 }
 
 /// Each method takes the offset where its token starts and gives the offset past it.
@@ -61,10 +70,18 @@ impl Scanner<'_> {
         self.text.as_bytes().get(at).copied()
     }
 
-    fn value(&mut self, at: usize, depth: usize) -> Result<usize, ScanError> {
+    /// Most values are strings, which so cost no call.
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Result<usize, Stop> {
         match self.byte(at) {
             Some(b'"') => self.string(at).map(|(end, _)| end),
-            Some(b'{' | b'[') if depth == self.limit => Err(ScanError::TooDeep { limit: self.limit }),
+            _ => self.other_value(at, depth),
+        }
+    }
+
+    fn other_value(&mut self, at: usize, depth: usize) -> Result<usize, Stop> {
+        match self.byte(at) {
+            Some(b'{' | b'[') if depth == self.limit => Err(Stop::TooDeep),
             Some(b'{') => self.object(at, depth + 1),
             Some(b'[') => self.sequence(at, b']', |scanner, at| scanner.value(at, depth + 1)),
             Some(b't') => self.expect(at, "true"),
@@ -75,11 +92,11 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn expect(&self, at: usize, word: &str) -> Result<usize, ScanError> {
+    fn expect(&self, at: usize, word: &str) -> Result<usize, Stop> {
         if self.text.as_bytes()[at..].starts_with(word.as_bytes()) {
             Ok(at + word.len())
         } else {
-            Err(ScanError::Syntax { offset: at })
+            Err(Stop::Syntax(at))
         }
     }
 
@@ -87,8 +104,8 @@ impl Scanner<'_> {
         &mut self,
         open: usize,
         close: u8,
-        mut element: impl FnMut(&mut Self, usize) -> Result<usize, ScanError>,
-    ) -> Result<usize, ScanError> {
+        mut element: impl FnMut(&mut Self, usize) -> Result<usize, Stop>,
+    ) -> Result<usize, Stop> {
         let bytes = self.text.as_bytes();
         let mut at = skip_space(bytes, open + 1);
         if self.byte(at) == Some(close) {
@@ -103,7 +120,7 @@ impl Scanner<'_> {
         }
     }
 
-    fn object(&mut self, open: usize, depth: usize) -> Result<usize, ScanError> {
+    fn object(&mut self, open: usize, depth: usize) -> Result<usize, Stop> {
         let text = self.text;
         let first_key = self.keys.len();
         self.keys.reserve(2 * FEW_KEYS);
@@ -126,23 +143,28 @@ impl Scanner<'_> {
     }
 
     /// Also tells whether the string holds an escape.
-    #[inline]
-    fn string(&self, open: usize) -> Result<(usize, bool), ScanError> {
-        let bytes = self.text.as_bytes();
-        let (mut at, mut escaped) = (open + 1, false);
-        loop {
-            at = find_string_special(bytes, at);
-            at += match &bytes[at..] {
-                [b'"', ..] => return Ok((at + 1, escaped)),
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => 6,
-                _ => return Err(ScanError::Syntax { offset: at }),
-            };
-            escaped = true;
+    #[inline(always)]
+    fn string(&self, open: usize) -> Result<(usize, bool), Stop> {
+        match find_string_special(self.text.as_bytes(), open + 1) {
+            close if self.byte(close) == Some(b'"') => Ok((close + 1, false)),
+            special => Ok((self.string_from_escape(special)?, true)),
         }
     }
 
-    fn number(&self, mut at: usize) -> Result<usize, ScanError> {
+    fn string_from_escape(&self, mut at: usize) -> Result<usize, Stop> {
+        let bytes = self.text.as_bytes();
+        loop {
+            at += match &bytes[at..] {
+                [b'"', ..] => return Ok(at + 1),
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => 6,
+                _ => return Err(Stop::Syntax(at)),
+            };
+            at = find_string_special(bytes, at);
+        }
+    }
+
+    fn number(&self, mut at: usize) -> Result<usize, Stop> {
         at += usize::from(self.byte(at) == Some(b'-'));
         at = if self.byte(at) == Some(b'0') { at + 1 } else { self.digits(at)? };
         if self.byte(at) == Some(b'.') {
@@ -155,9 +177,9 @@ impl Scanner<'_> {
         Ok(at)
     }
 
-    fn digits(&self, at: usize) -> Result<usize, ScanError> {
+    fn digits(&self, at: usize) -> Result<usize, Stop> {
         match self.text.as_bytes()[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
-            0 => Err(ScanError::Syntax { offset: at }),
+            0 => Err(Stop::Syntax(at)),
             count => Ok(at + count),
         }
     }

@@ -10,15 +10,27 @@ const BLOCK: usize = 64;
 #[inline]
 pub(super) fn find_string_special(bytes: &[u8], mut at: usize) -> usize {
     while let Some(chunk) = bytes[at..].first_chunk::<LANES>() {
-        let lanes = u8x16::from_array(*chunk);
-        let control = lanes.min(u8x16::splat(0x1F)).simd_eq(lanes);
-        let hits = (control | equal(lanes, b'"') | equal(lanes, b'\\')).to_bitmask();
+        let hits = string_specials(chunk);
         if hits != 0 {
             return at + hits.trailing_zeros() as usize;
         }
         at += LANES;
     }
-    at + bytes[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20)).count()
+    // The last chunk overlaps what has been looked at, or what comes before `at`.
+    match bytes.last_chunk::<LANES>() {
+        Some(chunk) => {
+            let left = bytes.len() - at;
+            at + (string_specials(chunk) >> (LANES - left) | 1 << left).trailing_zeros() as usize
+        }
+        None => at + bytes[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | 0..0x20)).count(),
+    }
+}
+
+#[inline]
+fn string_specials(chunk: &[u8; LANES]) -> u32 {
+    let lanes = u8x16::from_array(*chunk);
+    let control = lanes.min(u8x16::splat(0x1F)).simd_eq(lanes);
+    (control | equal(lanes, b'"') | equal(lanes, b'\\')).to_bitmask()
 }
 
 #[inline]
@@ -37,6 +49,7 @@ pub(super) fn value_end(bytes: &[u8], start: usize) -> usize {
             close if bytes.get(close) == Some(&b'"') => close + 1,
             first_escape => string_end(bytes, first_escape),
         },
+        b'{' if bytes[start + 1] == b'}' => start + 2,
         b'{' | b'[' => container_end(bytes, start),
         _ => start + bytes[start..].iter().take_while(|b| !matches!(b, b',' | b'}' | b']' | ..=b' ')).count(),
     }

@@ -86,6 +86,7 @@ impl<'a> Object<'a> {
     }
 
     /// Writes a key. The caller appends its value.
+    #[inline]
     pub fn key(&mut self, key: &'static str) -> &mut String {
         let out = self.member();
         out.push('"');
@@ -105,6 +106,7 @@ impl<'a> Object<'a> {
         self.out
     }
 
+    #[inline]
     pub fn json(&mut self, key: &'static str, json: &str) {
         self.key(key).push_str(json);
     }
@@ -142,6 +144,7 @@ impl<'a> Object<'a> {
         self.out.push('}');
     }
 
+    #[inline]
     fn member(&mut self) -> &mut String {
         if !std::mem::take(&mut self.empty) {
             self.out.push(',');
