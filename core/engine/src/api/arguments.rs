@@ -1,7 +1,9 @@
 //! The types that a handler can take its arguments as.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -59,27 +61,49 @@ pub(super) fn derive_schema<T: schemars::JsonSchema>(
 
 /// The input schema for `A`, unless it takes anything or nothing, and the function that reads it.
 pub(super) fn describe<A: Arguments>() -> (Option<String>, Reader<A>) {
-    let mut schema = A::schema();
-    if schema["type"] == "null" {
-        return (None, |_| read(Raw::scanned("null")));
+    /// Tools that are made in a loop share a type. The program's types bound it.
+    static DERIVED: Mutex<BTreeMap<TypeId, Takes>> = Mutex::new(BTreeMap::new());
+    let known = DERIVED.lock().get(&TypeId::of::<A>()).cloned();
+    let takes = known.unwrap_or_else(|| {
+        let takes = Takes::of(A::schema());
+        DERIVED.lock().insert(TypeId::of::<A>(), takes.clone());
+        takes
+    });
+    match takes {
+        Takes::Nothing => (None, |_| read(Raw::scanned("null"))),
+        Takes::Anything => (None, read),
+        Takes::Schema(schema) => (Some(schema), read),
     }
-    let Some(keywords) = schema.as_object_mut().filter(|keywords| !keywords.is_empty()) else {
-        return (None, read);
-    };
-    // An enum's schema is only a list of alternatives.
-    keywords.entry("type").or_insert("object".into());
-    (Some(schema.to_string()), read)
+}
+
+#[derive(Clone)]
+enum Takes {
+    Nothing,
+    Anything,
+    Schema(String),
+}
+
+impl Takes {
+    fn of(mut schema: Value) -> Self {
+        if schema["type"] == "null" {
+            return Self::Nothing;
+        }
+        let Some(keywords) = schema.as_object_mut().filter(|keywords| !keywords.is_empty()) else {
+            return Self::Anything;
+        };
+        // An enum's schema is only a list of alternatives.
+        keywords.entry("type").or_insert("object".into());
+        Self::Schema(schema.to_string())
+    }
 }
 
 /// A `Value` would hold an integer beyond 64 bits as the nearest float.
 fn fits_a_value(arguments: Raw<'_>) -> bool {
-    let mut fits = true;
-    json::rewrite_scalars(arguments, |scalar| {
+    let is_too_large = |scalar: Raw<'_>| {
         let is_integer = scalar.as_integer().is_some_and(|digits| digits == scalar.text());
-        fits &= !is_integer || scalar.as_i64().is_some() || scalar.text().parse::<u64>().is_ok();
-        None
-    });
-    fits
+        is_integer && scalar.as_i64().is_none() && scalar.text().parse::<u64>().is_err()
+    };
+    json::find_scalar(arguments, is_too_large).is_none()
 }
 
 fn read<A: DeserializeOwned + 'static>(arguments: Raw<'_>) -> Result<A, Error> {

@@ -11,8 +11,9 @@ use trunnion_protocol::shape::{self, Field};
 use trunnion_protocol::shapes;
 use trunnion_protocol::template::Template;
 
-use crate::call::{Handler, Kind, Target, TaskPolicy, TaskSupport, hook_target};
-use crate::config::{Auth, Cache, Config, is_scope, seconds};
+use super::given::Given;
+use crate::call::{Handler, Kind, Target, TaskSupport, hook_target};
+use crate::config::{Auth, Cache, Config, seconds};
 use crate::error::{SetupError, nearest};
 use crate::schema::{self, OutputSchema, Schema, Wrapping};
 
@@ -45,7 +46,7 @@ pub(crate) struct Definition {
 }
 
 /// The member that a definition is registered under, its protocol fields, and the engine's options for it.
-fn layout(kind: Kind, given: Raw<'_>) -> (&'static str, &'static [Field], &'static [&'static str]) {
+fn layout(kind: Kind, given: &Given<'_>) -> (&'static str, &'static [Field], &'static [&'static str]) {
     match kind {
         Kind::Tool => {
             let options = &[
@@ -61,7 +62,7 @@ fn layout(kind: Kind, given: Raw<'_>) -> (&'static str, &'static [Field], &'stat
             ];
             ("name", shapes::TOOL, options)
         }
-        Kind::Resource if given.given("uriTemplate").is_some() => {
+        Kind::Resource if given.get("uriTemplate").is_some() => {
             ("uriTemplate", shapes::TEMPLATE, &["inputSchema", "timeout", "cache", "allowTraversal"])
         }
         Kind::Resource => ("uri", shapes::RESOURCE, &["timeout", "cache"]),
@@ -89,63 +90,59 @@ impl Definition {
         if !given.is(Type::Object) {
             return Err(unnamed("must be an object".into()));
         }
+        let given = &Given::index(given);
         let key = match layout(kind, given).0 {
             "" => completion_key_of(given).map_err(unnamed)?,
-            member => (given.get_str(member).filter(|key| !key.is_empty()).map(String::from))
+            member => (given.text(member).filter(|key| !key.is_empty()).map(String::from))
                 .ok_or_else(|| unnamed(format!("needs a {member} that is not empty")))?,
         };
-        let named = format!("{} {key:?}", kind.name());
-        let timeout = config.auth.as_ref().map_or(Auth::default().timeout, |auth| auth.timeout);
-        Self::checked(
-            kind,
-            key,
-            given,
-            handler,
-            visible.map(|test| hook_target("visible", test, timeout)),
-            config,
-        )
-        .map_err(|fault| SetupError::definition(format!("{named}: {fault}")))
+
+        let timeout = || config.auth.as_ref().map_or_else(|| Auth::default().timeout, |auth| auth.timeout);
+        let visible = visible.map(|test| hook_target("visible", test, timeout()));
+        Self::checked(kind, &key, given, handler, visible, config)
+            .map_err(|fault| SetupError::definition(format!("{} {key:?}: {fault}", kind.name())))
     }
 
     fn checked(
         kind: Kind,
-        key: String,
-        given: Raw<'_>,
+        key: &str,
+        given: &Given<'_>,
         handler: Handler,
         visible: Option<Arc<Target>>,
         config: &Config,
     ) -> Result<Self, String> {
         let (key_member, fields, options) = layout(kind, given);
         let options = &[options, if kind == Kind::Completion { &[] } else { &["scopes", "stepUp"] }].concat();
-        let (scopes, steps_up) = (scopes(given)?, flag(given, "stepUp", false)?);
+        let (scopes, steps_up) = (given.scopes()?, given.flag("stepUp", false)?);
         if steps_up && scopes.is_empty() {
             return Err("only a definition with scopes can step up".into());
         }
 
         let known = || fields.iter().map(|field| field.name).chain(options.iter().copied());
-        if let Some((name, _)) = given.members().find(|(name, _)| !known().any(|known| known == name)) {
+        if let Some(name) = given.names().find(|&name| !known().any(|known| known == name)) {
             return Err(format!(
                 "unknown key {name:?}; the nearest is {:?}",
-                nearest(&name, known()).unwrap_or("")
+                nearest(name, known()).unwrap_or("")
             ));
         }
-        if kind == Kind::Method && Method::is_reserved(&key) {
+        if kind == Kind::Method && Method::is_reserved(key) {
             return Err("that name belongs to the protocol".into());
         }
-        let template = (key_member == "uriTemplate").then(|| Template::parse(&key)).transpose();
+        let template = (key_member == "uriTemplate").then(|| Template::parse(key)).transpose();
         let (input, mirrored) = input_schema(kind, given).map_err(|fault| format!("inputSchema {fault}"))?;
-        let public = public_fields(kind, &key, given, options);
+        let public = public_fields(kind, key, given, options);
         shape::Shape::Record(fields)
-            .copy(&mut String::new(), Raw::scanned(&public), Revision::NEWEST)
+            .copy(&mut String::with_capacity(public.len()), Raw::scanned(&public), Revision::NEWEST)
             .map_err(|misfit| misfit.to_string())?;
-        let arguments = Raw::scanned(&public).get("arguments").into_iter().flat_map(Raw::items);
+        let arguments = (kind == Kind::Prompt).then(|| Raw::scanned(&public).get("arguments")).flatten();
+        let arguments = arguments.into_iter().flat_map(Raw::items);
         let required =
             arguments.filter(|argument| argument.get("required").and_then(Raw::as_bool) == Some(true));
         Ok(Self {
             required: required.filter_map(|argument| Some(argument.get_str("name")?.into_owned())).collect(),
             template: template.map_err(|fault| format!("the template {fault}"))?,
-            allow_traversal: flag(given, "allowTraversal", false)?,
-            target: Arc::new(target(kind, key, given, handler, config)?),
+            allow_traversal: given.flag("allowTraversal", false)?,
+            target: Arc::new(target(kind, key.into(), given, handler, config)?),
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             scopes,
             steps_up,
@@ -195,12 +192,12 @@ impl Definition {
 fn target(
     kind: Kind,
     key: String,
-    given: Raw<'_>,
+    given: &Given<'_>,
     handler: Handler,
     config: &Config,
 ) -> Result<Target, String> {
-    let cancellable = flag(given, "cancellable", true)?;
-    let timeout = match given.given("timeout") {
+    let cancellable = given.flag("cancellable", true)?;
+    let timeout = match given.get("timeout") {
         Some(_) if !cancellable => return Err("a tool that is not cancellable cannot have a timeout".into()),
         Some(own) => {
             own.as_f64().and_then(seconds::from_number).ok_or("timeout must be a number of seconds")?
@@ -208,11 +205,11 @@ fn target(
         None if kind == Kind::Tool => config.limits.call_timeout,
         None => config.limits.request_timeout,
     };
-    let output = match (given.given("outputSchema"), given.given("returnSchema")) {
+    let output = match (given.get("outputSchema"), given.get("returnSchema")) {
         (Some(by_hand), _) => Some(OutputSchema::new(by_hand, Wrapping::ForLegacy)),
         (None, derived) => derived.map(|derived| OutputSchema::new(derived, Wrapping::Always)),
     };
-    let cache = match given.given("cache") {
+    let cache = match given.get("cache") {
         Some(own) => serde_json::from_str::<Cache>(own.text()).map_err(|fault| format!("cache: {fault}"))?,
         None => config.cache,
     };
@@ -221,48 +218,18 @@ fn target(
         key,
         handler,
         timeout: seconds::unless_off(timeout).filter(|_| cancellable),
-        exclusive: flag(given, "exclusive", false)?,
+        exclusive: given.flag("exclusive", false)?,
         cancellable,
-        task: task_policy(given)?,
+        task: given.task_policy()?,
         is_hook: false,
         output: output.transpose().map_err(|fault| format!("the output schema {fault}"))?,
-        mime_type: given.get_str("mimeType").map(String::from),
+        mime_type: given.text("mimeType").map(String::from),
         cache: cache.hint(),
     })
 }
 
-fn scopes(given: Raw<'_>) -> Result<Vec<String>, String> {
-    let scopes = given
-        .given("scopes")
-        .map_or(Some(Vec::new()), |list| serde_json::from_str::<Vec<String>>(list.text()).ok());
-    scopes
-        .filter(|all| all.iter().all(|scope| is_scope(scope)))
-        .ok_or("scopes must be a list of texts without a space, a quote or a backslash".into())
-}
-
-fn task_policy(given: Raw<'_>) -> Result<Option<TaskPolicy>, String> {
-    let (restartable, is_deferred) = (flag(given, "restartable", false)?, flag(given, "deferTask", false)?);
-    let support = match given.given("task").map(|task| (task.as_bool(), task.as_str())) {
-        Some((Some(true), _)) => TaskSupport::Optional,
-        Some((_, Some(word))) if word == "optional" => TaskSupport::Optional,
-        Some((_, Some(word))) if word == "required" => TaskSupport::Required,
-        None | Some((Some(false), _)) if restartable || is_deferred => {
-            return Err(
-                "only a tool that can be a task can be restartable or defer its task; set task too".into()
-            );
-        }
-        None | Some((Some(false), _)) => return Ok(None),
-        Some(_) => return Err(r#"task must be a boolean, "optional" or "required""#.into()),
-    };
-    Ok(Some(TaskPolicy { support, restartable, is_deferred }))
-}
-
-fn flag(given: Raw<'_>, name: &str, default: bool) -> Result<bool, String> {
-    given.given(name).map_or(Some(default), Raw::as_bool).ok_or_else(|| format!("{name} must be a boolean"))
-}
-
-fn input_schema(kind: Kind, given: Raw<'_>) -> Result<(Option<Schema>, Vec<MirroredParameter>), String> {
-    let Some(schema) = given.given("inputSchema") else { return Ok((None, Vec::new())) };
+fn input_schema(kind: Kind, given: &Given<'_>) -> Result<(Option<Schema>, Vec<MirroredParameter>), String> {
+    let Some(schema) = given.get("inputSchema") else { return Ok((None, Vec::new())) };
     let (schema, tree) = Schema::new(schema)?;
     if tree["type"] != "object" {
         return Err(r#"must have "type": "object""#.into());
@@ -272,19 +239,15 @@ fn input_schema(kind: Kind, given: Raw<'_>) -> Result<(Option<Schema>, Vec<Mirro
 }
 
 /// The protocol's fields, with those filled in that follow from others.
-fn public_fields(kind: Kind, key: &str, given: Raw<'_>, options: &[&str]) -> String {
+fn public_fields(kind: Kind, key: &str, given: &Given<'_>, options: &[&str]) -> String {
     Object::build(|public| {
-        for (name, value) in given.entries().filter(|(_, value)| !value.is(Type::Null)) {
-            if !name.as_str().is_some_and(|name| options.contains(&&*name)) {
-                public.quoted_key(name).push_str(value.text());
-            }
+        for (name, value) in given.members().filter(|(name, _)| !options.contains(name)) {
+            public.any_key(name).push_str(value.text());
         }
-        if kind == Kind::Resource && given.given("name").is_none() {
+        if kind == Kind::Resource && given.get("name").is_none() {
             public.string("name", key);
         }
-        if let (Kind::Prompt, None, Some(schema)) =
-            (kind, given.given("arguments"), given.given("inputSchema"))
-        {
+        if let (Kind::Prompt, None, Some(schema)) = (kind, given.get("arguments"), given.get("inputSchema")) {
             public.array("arguments", prompt_arguments(schema));
         }
     })
@@ -311,9 +274,9 @@ pub(crate) fn completion_key(owner: Option<(Kind, &str)>, argument: Option<&str>
     format!("{owner} {}", argument.map_or("*".to_owned(), json::quoted))
 }
 
-fn completion_key_of(given: Raw<'_>) -> Result<String, String> {
+fn completion_key_of(given: &Given<'_>) -> Result<String, String> {
     let text =
-        |name| given.given(name).map(|v| v.as_str().ok_or(format!("needs a string as {name}"))).transpose();
+        |name| given.get(name).map(|v| v.as_str().ok_or(format!("needs a string as {name}"))).transpose();
     let (prompt, template, argument) = (text("prompt")?, text("uriTemplate")?, text("argument")?);
     let owner = match (prompt.as_deref(), template.as_deref()) {
         (Some(prompt), None) => Some((Kind::Prompt, prompt)),

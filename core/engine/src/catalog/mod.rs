@@ -1,6 +1,7 @@
 //! What a server offers, in the order of registration. It can change while serving.
 
 mod definition;
+mod given;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};

@@ -16,7 +16,7 @@ pub(crate) use diagnose::Problem;
 use diagnose::{Detail, MAX_PROBLEMS};
 pub(crate) use output::{OutputSchema, Wrapping};
 
-type Compiled = OnceLock<Result<Validator<JsonText>, String>>;
+type Compiled = OnceLock<Box<Result<Validator<JsonText>, String>>>;
 
 pub(crate) struct Schema {
     text: Box<str>,
@@ -36,15 +36,18 @@ impl Schema {
         if Draft::default().detect(&tree) == Draft::Unknown {
             return Err(format!("has the unsupported $schema {}; use draft 4 to 2020-12", tree["$schema"]));
         }
-        jsonschema::meta::validate(&tree).map_err(|fault| {
-            format!("is not a valid JSON Schema at {:?}: {fault}", fault.instance_path().as_str())
-        })?;
+        // The verdict alone is several times as quick.
+        if !jsonschema::meta::is_valid(&tree)
+            && let Err(fault) = jsonschema::meta::validate(&tree)
+        {
+            return Err(format!(
+                "is not a valid JSON Schema at {:?}: {fault}",
+                fault.instance_path().as_str()
+            ));
+        }
         let schema = Self::unchecked(schema);
         // The meta-schema lets bad patterns and dangling references through.
-        if ["\"pattern", "\"$ref", "\"$dynamicRef", "\"$recursiveRef", "\"$id"]
-            .iter()
-            .any(|k| schema.text.contains(k))
-        {
+        if has_unchecked_keywords(&tree) {
             schema.validator().map_err(|fault| format!("cannot be used: {fault}"))?;
         }
         Ok((schema, tree))
@@ -128,7 +131,20 @@ impl Schema {
             let options = jsonschema::options_for::<JsonText>().offline().should_validate_formats(false);
             options.build(&tree).map_err(|fault| fault.to_string())
         };
-        cache.get_or_init(compile).as_ref().map_err(Clone::clone)
+        (**cache.get_or_init(|| Box::new(compile()))).as_ref().map_err(Clone::clone)
+    }
+}
+
+/// A name or a value that only looks like such a keyword costs no more than an early compilation.
+fn has_unchecked_keywords(schema: &Value) -> bool {
+    const UNCHECKED: [&str; 6] =
+        ["pattern", "patternProperties", "$ref", "$dynamicRef", "$recursiveRef", "$id"];
+    match schema {
+        Value::Object(members) => {
+            members.iter().any(|(key, value)| UNCHECKED.contains(&&**key) || has_unchecked_keywords(value))
+        }
+        Value::Array(items) => items.iter().any(has_unchecked_keywords),
+        _ => false,
     }
 }
 
