@@ -14,6 +14,8 @@ use crate::budget::Budget;
 
 /// A stall is looked at this many times. While unread answers hold others back, the first look ends it.
 const LOOKS: u32 = 30;
+/// Up to this size, a copy and `send` cost less than `writev`.
+const JOINED_BYTES: usize = 1024;
 
 pub(super) struct Impatient {
     socket: TcpStream,
@@ -62,7 +64,16 @@ impl AsyncWrite for Impatient {
         task: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.socket).poll_write_vectored(task, slices);
+        let socket = Pin::new(&mut self.socket);
+        let written = match slices {
+            [head, body] if head.len() + body.len() <= JOINED_BYTES => {
+                let (mut joined, length) = ([0; JOINED_BYTES], head.len() + body.len());
+                joined[..head.len()].copy_from_slice(head);
+                joined[head.len()..length].copy_from_slice(body);
+                socket.poll_write(task, &joined[..length])
+            }
+            _ => socket.poll_write_vectored(task, slices),
+        };
         if written.is_ready() {
             self.stall = None;
             return written;
