@@ -6,6 +6,7 @@ use std::sync::Arc;
 use trunnion_protocol::envelope::Intent;
 use trunnion_protocol::error::RpcError;
 
+use super::burst::Burst;
 use super::lines::Line;
 use super::outbox::Outbox;
 use super::replies::{Correlated, Order};
@@ -17,7 +18,6 @@ use crate::transport::way::Way;
 pub(super) struct Enveloped<'r> {
     run: &'r Run,
     reception: &'r Reception,
-    outbox: Arc<Outbox>,
     pub order: Arc<Order>,
     /// By the senders' numbers.
     senders: HashMap<usize, Connections>,
@@ -32,21 +32,28 @@ struct Connections {
 impl<'r> Enveloped<'r> {
     pub fn new(run: &'r Run, outbox: &Arc<Outbox>) -> Option<Self> {
         let (reception, order) = (run.engine.envelopes.as_ref()?, Order::new(outbox.clone()));
-        Some(Self { run, reception, outbox: outbox.clone(), order, senders: HashMap::new() })
+        Some(Self { run, reception, order, senders: HashMap::new() })
     }
 
     /// `bearer` is the process's own caller, and `verdict` is on its token.
-    pub async fn receive(&mut self, line: Line<'_>, bearer: &Caller, verdict: Result<(), RpcError>) {
-        if let Err(rejection) = self.serve(line, bearer, verdict).await {
+    pub async fn receive(
+        &mut self,
+        line: Line<'_>,
+        burst: Arc<Burst>,
+        bearer: &Caller,
+        verdict: Result<(), RpcError>,
+    ) {
+        if let Err(rejection) = self.serve(line, &burst, bearer, verdict).await {
             let reply = self.run.engine.observe_rejection(&rejection.caller(bearer), &rejection);
             // In order, which suits a peer of either kind.
-            self.order.take_place(rejection.address, Intent::Error).finish(Some(reply));
+            self.order.take_place(burst, rejection.address, Intent::Error).finish(Some(reply));
         }
     }
 
     async fn serve(
         &mut self,
         line: Line<'_>,
+        burst: &Arc<Burst>,
         bearer: &Caller,
         verdict: Result<(), RpcError>,
     ) -> Result<(), Rejection> {
@@ -59,11 +66,11 @@ impl<'r> Enveloped<'r> {
 
         let caller = Caller { grant: Some(letter.grant(bearer.grant.as_ref())), ..bearer.clone() };
         let correlated = |is_request| -> Option<Arc<dyn Sink>> {
-            let sink = || Correlated::new(self.outbox.clone(), letter.address.clone(), is_request) as _;
+            let sink = || Correlated::new(burst.clone(), letter.address.clone(), is_request) as _;
             letter.sender.correlates.then(sink)
         };
         let sink = correlated(!matches!(way, Way::Cancellation | Way::Other))
-            .unwrap_or_else(|| self.order.take_place(letter.address.clone(), Intent::Result));
+            .unwrap_or_else(|| self.order.take_place(burst.clone(), letter.address.clone(), Intent::Result));
         let deliver = |connection: &Connection, sink| {
             let delivery = Delivery::new(origin, sink, None, &caller);
             match (&verdict, &checked) {

@@ -1,5 +1,6 @@
 //! The stdio transport: one message a line, on the process's standard input and output.
 
+mod burst;
 mod enveloped;
 pub(crate) mod lines;
 mod outbox;
@@ -17,6 +18,7 @@ use tokio::runtime::Handle;
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::message::Refusal;
 
+use self::burst::Burst;
 use self::enveloped::Enveloped;
 use self::lines::{Line, Lines};
 use self::outbox::Outbox;
@@ -107,13 +109,12 @@ async fn read(
     let mut bearer = Bearer::from_environment();
     let order = enveloped.as_ref().map(|enveloped| enveloped.order.clone());
     let is_held_up = || outbox.is_congested() || order.as_ref().is_some_and(|order| order.is_backed_up());
-    let mut deliver = async |line: Line<'_>| {
+    let mut deliver = async |line: Line<'_>, burst: &Arc<Burst>| {
         let verdict = if run.engine.auth.is_on() { Box::pin(bearer.check(run)).await } else { Ok(()) };
-        outbox.expect_finish();
         if let Some(enveloped) = &mut enveloped {
-            return enveloped.receive(line, &bearer.caller, verdict).await;
+            return enveloped.receive(line, burst.join(), &bearer.caller, verdict).await;
         }
-        let delivery = Delivery::new(&run.origin, outbox.clone(), None, &bearer.caller);
+        let delivery = Delivery::new(&run.origin, burst.join(), None, &bearer.caller);
         match line {
             Line::Whole(bytes) => match verdict {
                 Ok(()) => connection.receive(bytes, delivery),
@@ -128,24 +129,24 @@ async fn read(
     };
     let (mut lines, mut buffer) = (Lines::new(max_bytes), vec![0; READ_BYTES]);
     while let Ok(count @ 1..) = reader.read(&mut buffer).await {
-        // Keeps the answers to one read's lines together for one write.
-        outbox.expect_finish();
-        let mut unread = &buffer[..count];
+        let (mut unread, burst) = (&buffer[..count], Burst::begin(outbox));
         while let Some(line) = lines.next(&mut unread) {
             let bytes = if let Line::Whole(bytes) = line { bytes.len() } else { 0 };
             while is_held_up() || run.engine.scheduler.is_backed_up(bytes) {
                 outbox.notice_hang_up();
                 tokio::time::sleep(POLL).await;
             }
-            deliver(line).await;
+            deliver(line, &burst).await;
         }
-        outbox.finish(None);
+        burst.finish(None);
         if count == READ_BYTES {
             tokio::task::yield_now().await;
         }
     }
     if let Some(line) = lines.held() {
-        deliver(line).await;
+        let burst = Burst::begin(outbox);
+        deliver(line, &burst).await;
+        burst.finish(None);
     }
 }
 
@@ -175,10 +176,13 @@ async fn write(engine: Arc<Engine>, outbox: Arc<Outbox>, watch: Option<WriteWatc
             }
         }
     };
-    match &watch {
-        Some(watch) => tokio::select! { () = writing => {}, () = watch.closed() => {} },
-        None => writing.await,
-    }
+    let closed = async {
+        match &watch {
+            Some(watch) => watch.closed().await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! { () = writing => {}, () = closed => {}, () = outbox.end_lingering() => {} }
 }
 
 /// Waits for the client to take the last lines, for as long as it keeps reading.

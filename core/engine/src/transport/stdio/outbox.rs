@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write as _};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use indexmap::IndexSet;
 use parking_lot::Mutex;
@@ -16,6 +17,11 @@ use crate::system::Stream;
 const CONGESTED_BYTES: usize = 32 << 20;
 /// Gathering lines into one write gains nothing past a pipe's capacity.
 const BATCH_BYTES: usize = 32 << 10;
+/// With this many answers the client has work to do while the rest are made.
+static BATCH_ANSWERS: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("BA").map_or(16, |n| n.parse().unwrap()));
+/// How long answers wait for a slow one of their burst.
+const LINGER: Duration = Duration::from_millis(1);
 
 pub(super) struct Outbox {
     state: Mutex<State>,
@@ -23,6 +29,7 @@ pub(super) struct Outbox {
     unsent_bytes: AtomicUsize,
     /// Wakes the task that writes what the sending thread left.
     pub work: Notify,
+    lingering: Notify,
 }
 
 struct State {
@@ -33,34 +40,47 @@ struct State {
     held_news: IndexSet<String>,
     held_bytes: usize,
     is_full: bool,
-    /// Incoming messages that have not been finished.
-    unfinished: usize,
+    /// The answers since the last write.
+    answers: usize,
+    /// Whatever is unsent will be written after `LINGER` at the latest.
+    is_timed: bool,
 }
 
 impl Outbox {
     pub fn new(stream: Stream) -> Self {
         let (unsent, held_news) = Default::default();
+        let (stream, is_full, is_timed) = (Some(stream), false, false);
         let state =
-            State { stream: Some(stream), unsent, held_news, held_bytes: 0, is_full: false, unfinished: 0 };
-        Self { state: Mutex::new(state), unsent_bytes: AtomicUsize::new(0), work: Notify::new() }
-    }
-
-    /// Announces a call of `finish`.
-    pub fn expect_finish(&self) {
-        self.state.lock().unfinished += 1;
+            Mutex::new(State { stream, unsent, held_news, held_bytes: 0, is_full, answers: 0, is_timed });
+        Self { state, unsent_bytes: AtomicUsize::new(0), work: Notify::new(), lingering: Notify::new() }
     }
 
     /// Sends a line, however far behind the client is.
     pub fn put(&self, line: &str) {
-        self.send(&mut self.state.lock(), Some(line));
+        self.tell(&mut self.state.lock(), line);
     }
 
-    pub fn finish_with(&self, line: Option<&str>) {
+    /// Sends the answer to a line, if it has one. Unless `more_follow`, this thread writes it, which saves a hop.
+    pub fn answer(&self, line: Option<&str>, more_follow: impl FnOnce() -> bool) {
         let mut state = self.state.lock();
-        state.unfinished -= 1;
         // This may be the end of a subscription, which its news must not follow.
         state.release_news();
-        self.send(&mut state, line);
+        line.inspect(|line| state.push(line));
+        state.answers += usize::from(line.is_some());
+        let is_due = !more_follow() || state.answers >= *BATCH_ANSWERS;
+        if !self.write_if(&mut state, is_due) && !std::mem::replace(&mut state.is_timed, true) {
+            self.lingering.notify_one();
+        }
+    }
+
+    /// Has the answers written that wait for a slow one.
+    pub async fn end_lingering(&self) {
+        loop {
+            self.lingering.notified().await;
+            tokio::time::sleep(LINGER).await;
+            self.state.lock().is_timed = false;
+            self.work.notify_one();
+        }
     }
 
     pub fn unsent_bytes(&self) -> usize {
@@ -86,29 +106,30 @@ impl Outbox {
         self.unsent_bytes.store(0, Relaxed);
     }
 
-    fn send(&self, state: &mut State, line: Option<&str>) {
-        if state.stream.is_none() {
-            return;
-        }
-        let was_empty = state.unsent.is_empty();
-        if let Some(line) = line {
-            state.push(line);
-        }
-        // The last answer that is owed goes out from this thread, which saves a hop. While more are on their
-        // way, they are left to the writing task, which gathers them into one system call.
-        let needs_task = if !state.is_full && (state.unfinished == 0 || state.unsent.len() >= BATCH_BYTES) {
-            self.write_out(state).is_err()
-        } else {
-            self.unsent_bytes.store(state.unsent.len(), Relaxed);
-            was_empty && !state.unsent.is_empty()
-        };
-        if needs_task {
+    /// Leaves a line to the writing task, which gathers all that comes meanwhile into one system call.
+    fn tell(&self, state: &mut State, line: &str) {
+        state.push(line);
+        if !self.write_if(state, false) {
             self.work.notify_one();
         }
     }
 
+    /// Writes if that `is_due`, or if much has gathered. Tells whether all that is unsent is now taken care of.
+    fn write_if(&self, state: &mut State, is_due: bool) -> bool {
+        self.unsent_bytes.store(state.unsent.len(), Relaxed);
+        if state.is_full || state.unsent.is_empty() {
+            return true;
+        }
+        let writes = is_due || state.unsent.len() >= BATCH_BYTES;
+        if writes && self.write_out(state).is_err() {
+            self.work.notify_one();
+        }
+        writes
+    }
+
     fn write_out(&self, state: &mut State) -> io::Result<()> {
         let written = state.write_out();
+        state.answers = 0;
         state.is_full = written.as_ref().is_err_and(|fault| fault.kind() == io::ErrorKind::WouldBlock);
         if written.is_err() && !state.is_full {
             (state.stream, state.unsent) = (None, VecDeque::new());
@@ -120,6 +141,9 @@ impl Outbox {
 
 impl State {
     fn push(&mut self, line: &str) {
+        if self.stream.is_none() {
+            return;
+        }
         self.unsent.reserve(line.len() + 1);
         self.unsent.extend(line.as_bytes());
         self.unsent.push_back(b'\n');
@@ -164,7 +188,7 @@ impl Sink for Outbox {
     fn announce(&self, message: String) -> bool {
         let mut state = self.state.lock();
         if !state.is_full {
-            self.send(&mut state, Some(&message));
+            self.tell(&mut state, &message);
         } else if !state.held_news.contains(&message) {
             if state.unsent.len() + state.held_bytes >= 2 * CONGESTED_BYTES {
                 return false;
@@ -176,7 +200,7 @@ impl Sink for Outbox {
     }
 
     fn finish(&self, reply: Option<Reply>) {
-        self.finish_with(reply.as_ref().map(|reply| reply.text.as_str()));
+        self.answer(reply.as_ref().map(|reply| reply.text.as_str()), || false);
     }
 
     fn is_behind(&self) -> bool {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use trunnion_protocol::envelope::Intent;
 use trunnion_protocol::outgoing::Reply;
 
+use super::burst::Burst;
 use super::outbox::Outbox;
 use crate::call::Sink;
 use crate::envelope::{Frames, NO_RESPONSE, ReturnAddress};
@@ -19,11 +20,17 @@ const PLACE_BYTES: usize = 256;
 
 pub(super) struct Order {
     outbox: Arc<Outbox>,
-    /// Each with its content, once it has one.
-    places: Mutex<VecDeque<(ReturnAddress, Intent, Option<String>)>>,
+    places: Mutex<VecDeque<Place>>,
     /// The number of the first place. It changes only under the lock.
     first: AtomicU64,
     held_bytes: AtomicUsize,
+}
+
+struct Place {
+    burst: Arc<Burst>,
+    address: ReturnAddress,
+    intent: Intent,
+    content: Option<String>,
 }
 
 struct InOrder {
@@ -33,7 +40,7 @@ struct InOrder {
 
 /// One envelope if a response is all that there is, and otherwise a signed stream.
 pub(super) struct Correlated {
-    outbox: Arc<Outbox>,
+    burst: Arc<Burst>,
     address: ReturnAddress,
     /// A cancelled request gets nothing. All else that has no response is told so.
     is_request: bool,
@@ -58,23 +65,30 @@ impl Order {
     }
 
     /// The sink of the next line.
-    pub fn take_place(self: &Arc<Self>, address: ReturnAddress, intent: Intent) -> Arc<dyn Sink> {
+    pub fn take_place(
+        self: &Arc<Self>,
+        burst: Arc<Burst>,
+        address: ReturnAddress,
+        intent: Intent,
+    ) -> Arc<dyn Sink> {
         let mut places = self.places.lock();
         let place = self.first.load(SeqCst) + places.len() as u64;
         self.held_bytes.fetch_add(PLACE_BYTES + address.bytes(), SeqCst);
-        places.push_back((address, intent, None));
+        places.push_back(Place { burst, address, intent, content: None });
         Arc::new(InOrder { order: self.clone(), place })
     }
 
     fn fill(&self, place: u64, content: String) {
         let mut places = self.places.lock();
         self.held_bytes.fetch_add(content.len(), SeqCst);
-        places[(place - self.first.load(SeqCst)) as usize].2 = Some(content);
+        places[(place - self.first.load(SeqCst)) as usize].content = Some(content);
         let was_backed_up = self.is_backed_up();
-        while let Some((address, intent, Some(content))) = places.pop_front_if(|place| place.2.is_some()) {
+        while let Some(Place { burst, address, intent, content: Some(content) }) =
+            places.pop_front_if(|place| place.content.is_some())
+        {
             self.first.fetch_add(1, SeqCst);
             self.held_bytes.fetch_sub(PLACE_BYTES + address.bytes() + content.len(), SeqCst);
-            self.outbox.finish_with(Some(&address.line(intent, &content)));
+            burst.finish_with(Some(&address.line(intent, &content)));
         }
         // The writing task starts the calls that were held back.
         if was_backed_up {
@@ -103,8 +117,8 @@ impl Sink for InOrder {
 }
 
 impl Correlated {
-    pub fn new(outbox: Arc<Outbox>, address: ReturnAddress, is_request: bool) -> Arc<Self> {
-        Arc::new(Self { outbox, address, is_request, progress: Mutex::new(Progress::Silent) })
+    pub fn new(burst: Arc<Burst>, address: ReturnAddress, is_request: bool) -> Arc<Self> {
+        Arc::new(Self { burst, address, is_request, progress: Mutex::new(Progress::Silent) })
     }
 }
 
@@ -119,7 +133,7 @@ impl Sink for Correlated {
             *progress = Progress::Streaming(self.address.stream(false));
         }
         let Progress::Streaming(frames) = &mut *progress else { return false };
-        self.outbox.put(&frames.message(&message));
+        self.burst.outbox.put(&frames.message(&message));
         true
     }
 
@@ -127,17 +141,17 @@ impl Sink for Correlated {
         let mut progress = self.progress.lock();
         let last = match (std::mem::replace(&mut *progress, Progress::Ended), reply) {
             (Progress::Streaming(mut frames), reply) => {
-                reply.iter().for_each(|reply| self.outbox.put(&frames.message(&reply.text)));
+                reply.iter().for_each(|reply| self.burst.outbox.put(&frames.message(&reply.text)));
                 Some(frames.end())
             }
             (_, Some(reply)) => Some(self.address.line(Intent::Result, &reply.text)),
             (_, None) => (!self.is_request).then(|| self.address.line(Intent::Result, NO_RESPONSE)),
         };
-        self.outbox.finish_with(last.as_deref());
+        self.burst.finish_with(last.as_deref());
     }
 
     fn is_congested(&self) -> bool {
-        self.outbox.is_congested()
+        self.burst.outbox.is_congested()
     }
 }
 
@@ -145,7 +159,7 @@ impl Sink for Correlated {
 impl Drop for Correlated {
     fn drop(&mut self) {
         if let Progress::Streaming(frames) = std::mem::replace(self.progress.get_mut(), Progress::Ended) {
-            self.outbox.put(&frames.end());
+            self.burst.outbox.put(&frames.end());
         }
     }
 }
