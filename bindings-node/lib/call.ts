@@ -76,6 +76,9 @@ export class Call extends AsyncResource {
     const kind = this.cancelKind;
     if (kind) {
       this.abort(kind);
+      // The cancellation can land between a handler's start and its first line, which may be to listen for it.
+      const { signal } = this.#controller;
+      queueMicrotask(() => signal.dispatchEvent(new Event("abort")));
     } else if (!this.#isOver) {
       this.dispatcher.watched.set(this.id, this);
       this.engine.watch(this.id);

@@ -46,6 +46,18 @@ test("a handler that holds the loop sees its cancellation, and so does a signal 
   assert.equal((await seen).signal.reason.kind, "timeout");
 });
 
+test("a listener hears of a cancellation that came just before the signal was first read", async (t) => {
+  const { server, call } = await connected(t);
+  const heard = deferred();
+  server.registerTool("late", {}, async (ctx) => {
+    server.cancelCall(server.calls()[0].id);
+    await once(ctx.signal, "abort");
+    heard.resolve(ctx.signal.reason.kind);
+  });
+  assert.match(textOf(await call("late")), /cancelled/);
+  assert.equal(await heard, "host");
+});
+
 test("a call that is cancelled before its turn, or during validation, never starts", async (t) => {
   const { server, call } = await connected(t);
   const cancelVictim = () => server.cancelCall(server.calls().find(({ name }) => name !== "first").id);
