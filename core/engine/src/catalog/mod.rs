@@ -3,10 +3,11 @@
 mod definition;
 mod given;
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
 use parking_lot::RwLock;
 use trunnion_protocol::method::List;
 use trunnion_protocol::template::Match;
@@ -44,15 +45,18 @@ struct Shelves {
 
 #[derive(Default)]
 struct Shelf {
-    entries: IndexMap<String, Arc<Definition>>,
-    /// Counts removals, the only change that moves entries and so the only one that spoils a cursor.
+    /// Each with its position.
+    by_key: BTreeMap<String, (u64, Arc<Definition>)>,
+    by_position: BTreeMap<u64, Arc<Definition>>,
+    next_position: u64,
+    /// Counts removals. They spoil a cursor, since a position means the same only on replicas with one history.
     removals: u64,
 }
 
 /// Part of a list, and the state of the list that it was taken from.
 pub(crate) struct Page {
     pub entries: Vec<Arc<Definition>>,
-    pub next: Option<usize>,
+    pub next: Option<u64>,
     pub edition: u64,
 }
 
@@ -63,13 +67,13 @@ impl Catalog {
         let (kind, key) = (definition.target.kind, &definition.target.key);
         let mut shelves = self.shelves.write();
         let shelf = shelves.of_mut(kind, definition.template.is_some());
-        if !replace && shelf.entries.contains_key(key) {
+        if !replace && shelf.by_key.contains_key(key) {
             return Err(SetupError::definition(format!("{} {key:?} is already registered", kind.name())));
         }
         self.offers_tasks.fetch_or(definition.target.task.is_some(), Ordering::SeqCst);
         self.has_tests.fetch_or(definition.visible.is_some(), Ordering::SeqCst);
 
-        let replaced = shelf.entries.insert(key.clone(), definition.clone());
+        let replaced = shelf.insert(&definition);
         // A handler's captures are the host's, and may do anything when they are dropped.
         drop(shelves);
         drop(replaced);
@@ -79,14 +83,10 @@ impl Catalog {
     /// Removes a definition, and the completions that were registered for it. Tells whether there was one.
     pub fn remove(&self, kind: Kind, key: &str) -> bool {
         let mut shelves = self.shelves.write();
-        let is_template = shelves.templates.entries.contains_key(key);
-        let shelf = shelves.of_mut(kind, is_template);
-        let Some(removed) = shelf.entries.shift_remove(key) else { return false };
-        shelf.removals += 1;
+        let is_template = shelves.templates.by_key.contains_key(key);
+        let Some(removed) = shelves.of_mut(kind, is_template).remove(key) else { return false };
         let any_argument = completion_key(Some((kind, key)), None);
-        let owner = any_argument.trim_end_matches('*');
-        let completions: Vec<_> =
-            shelves.completions.entries.extract_if(.., |key, _| key.starts_with(owner)).collect();
+        let completions = shelves.completions.remove_prefixed(any_argument.trim_end_matches('*'));
         drop(shelves);
         drop((removed, completions));
         true
@@ -95,7 +95,7 @@ impl Catalog {
     /// A tool, a prompt, a method, or a resource or template by the very text that it is registered under.
     pub fn get(&self, kind: Kind, key: &str) -> Option<Arc<Definition>> {
         let shelves = self.shelves.read();
-        let find = |is_template| shelves.of(kind, is_template).entries.get(key).cloned();
+        let find = |is_template| shelves.of(kind, is_template).get(key);
         let found = find(false).or_else(|| find(true));
         drop(shelves);
         found.or_else(|| self.unlisted.get().filter(|_| kind == Kind::Method)?(kind, key))
@@ -104,10 +104,10 @@ impl Catalog {
     /// The resource with this URI, or else the first template that it fits.
     pub fn resolve(&self, uri: &str) -> Option<(Arc<Definition>, Match)> {
         let shelves = self.shelves.read();
-        if let Some(resource) = shelves.resources.entries.get(uri) {
-            return Some((resource.clone(), Match::Variables("{}".into())));
+        if let Some(resource) = shelves.resources.get(uri) {
+            return Some((resource, Match::Variables("{}".into())));
         }
-        let found = shelves.templates.entries.values().find_map(|entry| {
+        let found = shelves.templates.by_position.values().find_map(|entry| {
             let found = entry.template.as_ref()?.apply(uri, entry.allow_traversal);
             (found != Match::No).then(|| (entry.clone(), found))
         });
@@ -118,9 +118,9 @@ impl Catalog {
     /// The closest completion for an argument of a prompt or template.
     pub fn completion(&self, owner: (Kind, &str), argument: &str) -> Option<Arc<Definition>> {
         let shelves = self.shelves.read();
-        [(Some(owner), Some(argument)), (Some(owner), None), (None, None)].into_iter().find_map(
-            |(owner, argument)| shelves.completions.entries.get(&completion_key(owner, argument)).cloned(),
-        )
+        [(Some(owner), Some(argument)), (Some(owner), None), (None, None)]
+            .into_iter()
+            .find_map(|(owner, argument)| shelves.completions.get(&completion_key(owner, argument)))
     }
 
     /// Whether any tool has been able to be a task.
@@ -130,39 +130,82 @@ impl Catalog {
 
     pub fn has_any(&self, kind: Kind) -> bool {
         let shelves = self.shelves.read();
-        [false, true].into_iter().any(|is_template| !shelves.of(kind, is_template).entries.is_empty())
+        [false, true].into_iter().any(|is_template| !shelves.of(kind, is_template).by_key.is_empty())
     }
 
-    /// The entries that have a `visible` test, and are `wanted` otherwise.
-    pub fn tested(&self, list: List, wanted: impl Fn(&Definition) -> bool) -> Vec<Arc<Definition>> {
+    /// The entries with a `visible` test that are `wanted` otherwise, and could be on the same `page` or begin the next.
+    pub fn tested(
+        &self,
+        list: List,
+        size: usize,
+        start: impl FnOnce(u64) -> Option<u64>,
+        wanted: impl Fn(&Definition) -> bool,
+    ) -> Vec<Arc<Definition>> {
         if !self.has_tests.load(Ordering::SeqCst) {
             return Vec::new();
         }
-        let shelves = self.shelves.read();
-        shelves
-            .listed(list)
-            .entries
-            .values()
-            .filter(|entry| entry.visible.is_some() && wanted(entry))
-            .cloned()
-            .collect()
+        let (shelves, mut certain) = (self.shelves.read(), 0);
+        let shelf = shelves.listed(list);
+        let rest = start(shelf.removals).into_iter().flat_map(|start| shelf.by_position.range(start..));
+        let within_reach = rest.map(|(_, entry)| entry).filter(|entry| wanted(entry)).take_while(|entry| {
+            certain += usize::from(entry.visible.is_none());
+            certain <= size
+        });
+        within_reach.filter(|entry| entry.visible.is_some()).cloned().collect()
     }
 
     /// Up to `size` entries that are `wanted`, from the position that `start` gives for the list's edition.
+    ///
+    /// An entry of which that is not known, as when the list has just changed, is left to the next page. At the very
+    /// start it is left out, or the pages might never end.
     pub fn page(
         &self,
         list: List,
         size: usize,
-        start: impl FnOnce(u64) -> Option<usize>,
-        wanted: impl Fn(&Definition) -> bool,
+        start: impl FnOnce(u64) -> Option<u64>,
+        wanted: impl Fn(&Definition) -> Option<bool>,
     ) -> Option<Page> {
         let shelves = self.shelves.read();
         let shelf = shelves.listed(list);
-        let start = start(shelf.removals)?;
-        let mut rest =
-            (start..).zip(shelf.entries.get_range(start..)?.values()).filter(|(_, entry)| wanted(entry));
-        let entries = rest.by_ref().take(size).map(|(_, entry)| entry.clone()).collect();
-        Some(Page { entries, next: rest.next().map(|(position, _)| position), edition: shelf.removals })
+        let start = start(shelf.removals).filter(|&start| start <= shelf.next_position)?;
+        let mut page = Page { entries: Vec::new(), next: None, edition: shelf.removals };
+        for (&position, entry) in shelf.by_position.range(start..) {
+            match wanted(entry) {
+                Some(true) if page.entries.len() < size => page.entries.push(entry.clone()),
+                Some(false) => {}
+                None if position == start => {}
+                _ => return Some(Page { next: Some(position), ..page }),
+            }
+        }
+        Some(page)
+    }
+}
+
+impl Shelf {
+    fn get(&self, key: &str) -> Option<Arc<Definition>> {
+        self.by_key.get(key).map(|(_, entry)| entry.clone())
+    }
+
+    /// Gives the entry whose place it takes.
+    fn insert(&mut self, definition: &Arc<Definition>) -> Option<Arc<Definition>> {
+        let key = &definition.target.key;
+        let position = self.by_key.get(key).map_or(self.next_position, |(position, _)| *position);
+        self.next_position = self.next_position.max(position + 1);
+        self.by_key.insert(key.clone(), (position, definition.clone()));
+        self.by_position.insert(position, definition.clone())
+    }
+
+    fn remove(&mut self, key: &str) -> Option<Arc<Definition>> {
+        let (position, _) = self.by_key.remove(key)?;
+        self.removals += 1;
+        self.by_position.remove(&position)
+    }
+
+    fn remove_prefixed(&mut self, prefix: &str) -> Vec<Arc<Definition>> {
+        let rest = self.by_key.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        let keys: Vec<_> =
+            rest.map(|(key, _)| key).take_while(|key| key.starts_with(prefix)).cloned().collect();
+        keys.iter().filter_map(|key| self.remove(key)).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 //! Nearly always they are settled on the spot. Where the store or the host has to be asked, the request is copied,
 //! and dispatched again with the answer.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -30,8 +30,8 @@ const TESTS_AT_ONCE: usize = 32;
 pub(super) struct Clearance {
     /// The request was let in, and has been counted against the rate, before it waited.
     pub has_waited: bool,
-    /// Once the host has been asked: the serial numbers of the definitions whose tests passed.
-    visible: Option<HashSet<u64>>,
+    /// Once the host has been asked: by the serial numbers of definitions, whether their tests passed.
+    visible: Option<HashMap<u64, bool>>,
 }
 
 /// Why a request goes no further, for now or for good.
@@ -52,9 +52,12 @@ impl Clearance {
         self.visible.is_some()
     }
 
-    pub fn shows(&self, definition: &Definition) -> bool {
-        definition.visible.is_none()
-            || self.visible.as_ref().is_some_and(|passed| passed.contains(&definition.serial))
+    /// `None` if it has a test that has not been run.
+    pub fn shows(&self, definition: &Definition) -> Option<bool> {
+        match definition.visible {
+            None => Some(true),
+            Some(_) => self.visible.as_ref()?.get(&definition.serial).copied(),
+        }
     }
 }
 
@@ -126,7 +129,7 @@ impl Engine {
             _ if definition.visible.is_some() && !admitted.clearance.has_asked_host() => {
                 return Err(Stop::AskHost(vec![definition]));
             }
-            _ if !admitted.clearance.shows(&definition) => unknown(),
+            _ if admitted.clearance.shows(&definition) != Some(true) => unknown(),
             Verdict::StepUp => self.step_up(&definition, admitted),
             Verdict::Allowed => return Ok(definition),
         };
@@ -162,18 +165,18 @@ impl Engine {
             let mut clearance = Clearance { has_waited: true, visible: None };
             match (tests, &engine.rate) {
                 (Some(tests), _) => {
-                    let passed = clearance.visible.insert(HashSet::new());
+                    let (known, mut passed) = (clearance.visible.insert(HashMap::new()), 0);
                     for some in tests.chunks(TESTS_AT_ONCE) {
                         let run = |tested| {
                             engine.access.is_visible(tested, caller.principal().cloned(), &errand.origin)
                         };
                         let verdicts = join_all(some.iter().map(|tested| run(tested))).await;
-                        passed.extend(
-                            some.iter()
-                                .zip(verdicts)
-                                .filter(|(_, shows)| *shows)
-                                .map(|(tested, _)| tested.serial),
-                        );
+                        passed += verdicts.iter().filter(|&&shows| shows).count();
+                        known.extend(some.iter().map(|tested| tested.serial).zip(verdicts));
+                        // A page is full, and it is known that there is another.
+                        if passed > engine.config.protocol.page_size {
+                            break;
+                        }
                     }
                 }
                 (None, Some(rate)) => {

@@ -137,24 +137,22 @@ impl Engine {
         let is_allowed = |entry: &Definition| {
             self.access.lists(entry) && self.access.judge(entry, delivery.principal()) == Verdict::Allowed
         };
-        let tests = (!admitted.clearance.has_asked_host()).then(|| self.catalog.tested(list, is_allowed));
+        let (vault, size, clearance) =
+            (&self.scheduler.vault, self.config.protocol.page_size, admitted.clearance);
+        // Replicas share secrets, and so do servers of other names.
+        let scope = |edition: u64| format!("{} {edition} {}", list.member(), self.config.name);
+        let start = |edition| paging.position(vault, &scope(edition));
+        let tests = (!clearance.has_asked_host()).then(|| self.catalog.tested(list, size, start, is_allowed));
         if let Some(tests) = tests.filter(|tests| !tests.is_empty()) {
             return Err(Stop::AskHost(tests));
         }
-        let vault = &self.scheduler.vault;
-        // Replicas share secrets, and so do servers of other names.
-        let scope = |edition: u64| format!("{} {edition} {}", list.member(), self.config.name);
-        let start = |edition| paging.position(vault, &scope(edition))?.try_into().ok();
-        let page = self
-            .catalog
-            .page(list, self.config.protocol.page_size, start, |entry| {
-                is_allowed(entry) && admitted.clearance.shows(entry)
-            })
-            .ok_or_else(Paging::stale)?;
+        let is_shown =
+            |entry: &Definition| if is_allowed(entry) { clearance.shows(entry) } else { Some(false) };
+        let page = self.catalog.page(list, size, start, is_shown).ok_or_else(Paging::stale)?;
         Ok(responder.result(|result| {
             result.array(list.member(), page.entries.iter().map(|entry| entry.listing(responder.revision)));
             if let Some(next) = page.next {
-                result.string("nextCursor", &paging.cursor(vault, &scope(page.edition), next as u64));
+                result.string("nextCursor", &paging.cursor(vault, &scope(page.edition), next));
             }
             self.cache_hint(delivery).write(result, responder.revision);
         }))

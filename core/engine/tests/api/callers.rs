@@ -1,5 +1,6 @@
 //! What the Rust API lets depend on the caller: `visible`, scopes on methods, middleware and the audit sink.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -25,6 +26,38 @@ async fn a_visible_test_that_panics_hides_its_tool() {
             usize::from(is_shown)
         );
         assert_eq!(client.call_tool("guarded", json!({})).await.is_ok(), is_shown);
+    }
+}
+
+#[tokio::test]
+async fn a_page_runs_only_the_visible_tests_that_it_needs() {
+    const TOOLS: usize = 1000;
+    for (tested_every, shown_every) in [(1, 1), (1, 3), (7, 2), (1, TOOLS)] {
+        let server =
+            Server::builder("test").configure(|config| config.protocol.page_size = 50).build().unwrap();
+        let (runs, is_shown) =
+            (Arc::new(AtomicUsize::new(0)), |n| n % tested_every != 0 || n % shown_every == 0);
+        for n in 0..TOOLS {
+            let (mut tool, runs, verdict) = (Tool::new(&n.to_string()), runs.clone(), is_shown(n));
+            if n % tested_every == 0 {
+                tool = tool.visible(move |_| {
+                    runs.fetch_add(1, SeqCst);
+                    verdict
+                });
+            }
+            server.add_tool(tool, |(), _| async { Ok(()) }).unwrap();
+        }
+        let (client, mut params, mut pages) =
+            (connect(&server, Value::Null).await, Some(json!({})), Vec::new());
+        while let Some(next) = params {
+            let page = client.request("tools/list", next).await.unwrap();
+            let names = page["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
+            pages.push(names.map(|name| name.parse().unwrap()).collect::<Vec<usize>>());
+            params = page.get("nextCursor").map(|cursor| json!({"cursor": cursor}));
+        }
+        let shown: Vec<_> = (0..TOOLS).filter(|&n| is_shown(n)).collect();
+        assert_eq!(pages, shown.chunks(50).collect::<Vec<_>>());
+        assert!(runs.load(SeqCst) <= 2 * TOOLS / tested_every, "{runs:?}");
     }
 }
 

@@ -95,6 +95,37 @@ async fn changes_reach_clients_of_both_eras() {
 }
 
 #[tokio::test]
+async fn news_of_a_resource_follows_each_clients_own_subscriptions() {
+    let server = server();
+    let clients = [connect(&server, "2025-11-25").await, connect(&server, "2025-11-25").await];
+    let steps = [
+        (0, "subscribe", "a://b", [1, 0]),
+        (1, "subscribe", "a://other", [1, 0]),
+        (1, "subscribe", "a://b", [1, 1]),
+        (1, "subscribe", "a://b", [1, 1]),
+        (0, "unsubscribe", "a://b", [0, 1]),
+        (1, "unsubscribe", "a://other", [0, 1]),
+        (0, "subscribe", "a://b", [1, 1]),
+    ];
+    for (who, verb, uri, heard) in steps {
+        clients[who].request(&format!("resources/{verb}"), json!({"uri": uri})).await.unwrap();
+        server.notify_resource_updated("a://b");
+        assert_eq!(clients.each_ref().map(|client| client.notifications().len()), heard, "{verb} {uri}");
+    }
+}
+
+#[tokio::test]
+async fn a_list_keeps_the_order_of_registration_through_removals() {
+    let server = server();
+    ["c", "a", "d", "b"].into_iter().for_each(|name| server.add_tool(Tool::new(name), nothing).unwrap());
+    assert_eq!(server.remove_tool("a"), Ok(true));
+    server.add_tool(Tool::new("a"), nothing).unwrap();
+    let listed = Client::connect(&server).await.unwrap().list_tools().await.unwrap();
+    let names: Vec<_> = listed["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
+    assert_eq!(names, ["c", "d", "b", "a"]);
+}
+
+#[tokio::test]
 async fn a_fixed_catalog_says_so_and_stays_so() {
     let builder = Server::builder("test").version("2.1").instructions("Be brief.");
     let server = builder.configure(|config| config.protocol.list_changed = false).build().unwrap();
