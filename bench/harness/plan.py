@@ -61,6 +61,11 @@ class Workload:
     small_calls: bool = False
     # A median time settles sooner than a rate or a tail.
     round_share: float = 0.5
+    # What a server is told with `--workload`. The floor has only `echo`.
+    variant: str | None = None
+    languages: tuple[str, ...] = tuple(LANGUAGES)
+    # A call that is several messages' work warms a server sooner.
+    warm_up_share: float = 1
 
     def with_options(self, *options: str) -> "Workload":
         return replace(self, driver_options=(*self.driver_options, *options))
@@ -84,6 +89,23 @@ def median_time(title: str, ratios: dict[str, Target]) -> Metric:
 
 def cpu_per_call(title: str) -> Metric:
     return Metric(title, "µs", lambda turn: turn.server_cpu / turn.calls * 1e6)
+
+
+def beyond_echo(
+    variant: str, title: str, languages: tuple[str, ...] = tuple(LANGUAGES), warm_up_share: float = 1
+) -> Workload:
+    """The load of `http` with another kind of call, in which the target is to be ahead."""
+    ahead = targets((1, 1), (1, 1), (1, 1))
+    return Workload(
+        "http",
+        ("--in-flight", "32", "--workload", variant),
+        (rate(title, ahead), cpu_per_call(f"{title}, CPU a call")),
+        small_calls=True,
+        round_share=0.6,
+        variant=variant,
+        languages=languages,
+        warm_up_share=warm_up_share,
+    )
 
 
 MEGABYTE = ("--text", "1000000")
@@ -137,4 +159,9 @@ WORKLOADS = {
         (median_time("Listing 1,000 tools", tuned(30, 20, 3)),),
         extra_tools=CATALOG - 1,
     ),
+    "nested": beyond_echo("nested", "Nested 4 kB argument"),
+    "plain": beyond_echo("plain", "Plain function", languages=("python",)),
+    "progress": beyond_echo("progress", "100 progress reports", warm_up_share=0.05),
+    "question": beyond_echo("question", "A question", warm_up_share=0.5),
+    "legacy": beyond_echo("legacy", "Legacy session"),
 }

@@ -22,7 +22,7 @@ def figures_table(figures: Figures, servers: Sequence[str]) -> str:
     rows = (
         [
             f"{metric.title} ({metric.unit})",
-            *(_number(medians[name]) if name in medians else "" for name in servers),
+            *(number(medians[name]) if name in medians else "" for name in servers),
         ]
         for metric, medians in figures.items()
     )
@@ -32,15 +32,14 @@ def figures_table(figures: Figures, servers: Sequence[str]) -> str:
 def ratios_table(figures: Figures, languages: Sequence[str]) -> str:
     rows = []
     for metric, medians in figures.items():
-        best = max if metric.higher_is_better else min
         row, floor_row = [metric.title], [f"{metric.title}, against the floor"]
         for name in languages:
             language = LANGUAGES[name]
-            peer = best(medians[peer] for peer in language.peers)
-            row.append(_ratio(metric, medians[name], peer, metric.targets.get(language.family)))
+            ratio = ratio_to_peers(metric, medians, name)
+            row.append(_cell(ratio, metric.targets.get(language.family)) if name in medians else "")
             has_floor = metric.floor_target and language.family == "native"
             floor_row.append(
-                _ratio(metric, medians[name], medians[FLOOR], metric.floor_target) if has_floor else ""
+                _cell(_ratio(metric, medians[name], medians[FLOOR]), metric.floor_target) if has_floor else ""
             )
         rows += [row, floor_row] if any(floor_row[1:]) else [row]
     return (
@@ -48,6 +47,13 @@ def ratios_table(figures: Figures, languages: Sequence[str]) -> str:
         + "\n\nEach cell is the ratio to the best of that language's peers, then the first / tuned targets."
         + "\n**Bold** is below the first target; ✓ has reached the tuned one."
     )
+
+
+def ratio_to_peers(metric: Metric, medians: dict[str, float], language: str) -> float | None:
+    if language not in medians:
+        return None
+    best = max if metric.higher_is_better else min
+    return _ratio(metric, medians[language], best(medians[peer] for peer in LANGUAGES[language].peers))
 
 
 def describe(name: str, turn: Round) -> str:
@@ -79,12 +85,17 @@ def environment() -> str:
     )
 
 
-def _ratio(metric: Metric, ours: float, theirs: float, target: Target | None) -> str:
+def _ratio(metric: Metric, ours: float, theirs: float) -> float | None:
     # A very short round can end within one tick of the CPU clock.
     if not (ours and theirs):
+        return None
+    return ours / theirs if metric.higher_is_better else theirs / ours
+
+
+def _cell(ratio: float | None, target: Target | None) -> str:
+    if ratio is None:
         return "n/a"
-    ratio = ours / theirs if metric.higher_is_better else theirs / ours
-    cell = _number(ratio)
+    cell = number(ratio)
     if target is None:
         return cell
     first, tuned = target
@@ -95,7 +106,7 @@ def _ratio(metric: Metric, ours: float, theirs: float, target: Target | None) ->
     return f"{cell} ({first or '-'} / {tuned or '-'})"
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     """At least three significant digits, and no exponent."""
     decimals = max(0, 2 - math.floor(math.log10(value))) if value else 0
     return f"{value:,.{decimals}f}"
@@ -110,7 +121,7 @@ def _table(header: list[str], body: Iterable[list[str]]) -> str:
 
 
 def _versions(packages: Iterable[tuple[str, str]]) -> str:
-    return ", ".join(f"{name} {number}" for name, number in packages)
+    return ", ".join(f"{name} {release}" for name, release in packages)
 
 
 def _output(*command: str) -> str:

@@ -74,6 +74,7 @@ def serving(name: str, workload: Workload, config: Path | None = None) -> Iterat
     """`config` does not reach a server that the driver starts."""
     command = [str(launcher(name)), name]
     extra_tools = ["--tools", str(workload.extra_tools)] if workload.extra_tools else []
+    extra_tools += ["--workload", workload.variant] if workload.variant else []
 
     if workload.transport == "start":
         yield Server(name, ["--", *command, "--stdio", *extra_tools])

@@ -6,8 +6,15 @@ import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import * as z from "zod";
 
 const { values: options } = parseArgs({
-  options: { stdio: { type: "boolean" }, http: { type: "string" }, tools: { type: "string", default: "0" } },
+  options: {
+    stdio: { type: "boolean" },
+    http: { type: "string" },
+    tools: { type: "string", default: "0" },
+    workload: { type: "string" },
+  },
 });
+
+const workload = options.workload ? (await import("./typescript-workloads.mjs")).workloads[options.workload] : {};
 
 const names = ["echo", ...Array.from({ length: Number(options.tools) }, (_, index) => `tool_${index}`)];
 const tools = names.map((name) => ({
@@ -16,10 +23,11 @@ const tools = names.map((name) => ({
 }));
 
 function createServer() {
-  const server = new McpServer({ name: "echo", version: "1.0.0" });
+  const server = new McpServer({ name: "echo", version: "1.0.0" }, workload.serverOptions);
   for (const { name, config } of tools) {
     server.registerTool(name, config, ({ text }) => ({ content: [{ type: "text", text }] }));
   }
+  if (workload.tool) server.registerTool(...workload.tool);
   return server;
 }
 
@@ -39,10 +47,13 @@ if (options.stdio) {
   serveStdio(createServer);
 } else if (options.http) {
   const { serve } = await import("@hono/node-server");
-  const handler = createMcpHandler(borrowServer, { legacy: "reject", responseMode: "json", logger: {} });
+  const handler =
+    workload.sessionHandler?.(createServer) ??
+    createMcpHandler(borrowServer, { legacy: "reject", responseMode: workload.responseMode ?? "json", logger: {} });
   // Given the parsed body, the SDK neither clones the request nor reads it through a web stream.
-  const fetch = async (request) => handler.fetch(request, { parsedBody: await request.json() });
+  const fetch = async (request) =>
+    handler.fetch(request, { parsedBody: request.method === "POST" ? await request.json() : undefined });
   serve({ fetch, hostname: "127.0.0.1", port: Number(options.http) });
 } else {
-  throw new Error("usage: typescript-sdk.mjs (--stdio | --http PORT) [--tools N]");
+  throw new Error("usage: typescript-sdk.mjs (--stdio | --http PORT) [--tools N] [--workload NAME]");
 }

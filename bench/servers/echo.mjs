@@ -1,4 +1,4 @@
-// `echo` alone, as the README teaches it: `(--stdio | --http PORT) [--tools N]`.
+// `echo`, as the README teaches it: `(--stdio | --http PORT) [--tools N] [--workload NAME]`.
 
 import { parseArgs } from "node:util";
 
@@ -7,7 +7,12 @@ import { McpServer } from "../../bindings-node/index.mjs";
 import * as z from "../../tests/node_modules/zod/index.js";
 
 const { values } = parseArgs({
-  options: { stdio: { type: "boolean" }, http: { type: "string" }, tools: { type: "string", default: "0" } },
+  options: {
+    stdio: { type: "boolean" },
+    http: { type: "string" },
+    tools: { type: "string", default: "0" },
+    workload: { type: "string" },
+  },
 });
 
 const server = new McpServer({ name: "bench", version: "1.0.0" });
@@ -18,4 +23,6 @@ for (let n = -1; n < Number(values.tools); n++) {
     ({ text }) => text,
   );
 }
+const tool = values.workload && (await import("./workloads.mjs")).tools[values.workload];
+if (tool) server.registerTool(...tool);
 await server.run(values.http ? { port: Number(values.http) } : {});

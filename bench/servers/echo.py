@@ -1,4 +1,4 @@
-"""`echo` alone, as the README teaches it: `(--stdio | --http PORT) [--tools N]`."""
+"""`echo`, as the README teaches it: `(--stdio | --http PORT) [--tools N] [--workload NAME]`."""
 
 import sys
 
@@ -19,6 +19,12 @@ async def echo(text: str) -> str:
 
 for number in range(option("--tools")):
     mcp.add_tool(echo, f"tool_{number}")
+
+if "--workload" in sys.argv:
+    from workloads import TOOLS
+
+    if tool := TOOLS.get(sys.argv[sys.argv.index("--workload") + 1]):
+        mcp.add_tool(tool)
 
 if "--http" in sys.argv:
     mcp.run("streamable-http", port=option("--http"))

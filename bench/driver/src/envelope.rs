@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::Sha256;
 
+use crate::check::Heard;
 use crate::exchange::{FIRST_ID, Task, excerpt, write_digits};
 
 // The harness configures the server with the same names.
@@ -87,7 +88,7 @@ impl Signer {
         ensure!(header.sender == SERVER, "from another sender");
         ensure!(header.recipient == DRIVER, "for another recipient");
         ensure!(body.intent == "RESULT", "a refusal");
-        let id = task.check(body.content.as_bytes())?.context("a notification")?;
+        let Heard::Answer { id } = task.check(body.content.as_bytes())? else { bail!("not an answer") };
         let digits = body.correlation_id.strip_prefix('m').and_then(|rest| rest.strip_prefix(&self.run));
         ensure!(digits.is_some_and(|digits| digits.parse() == Ok(id)), "correlated with another request");
         Ok(id)

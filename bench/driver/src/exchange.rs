@@ -1,20 +1,21 @@
-//! The request that a run repeats, and the check of each answer to it.
+//! The request that a run repeats.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail, ensure};
 use memchr::memmem;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::envelope::Signer;
+use crate::order;
 
 /// Ids count up from here and keep their width, so a request is a template with digits patched in.
 pub const FIRST_ID: u64 = 1_000_000_000;
 const FIRST_TASK: u64 = 2_000_000_000;
-const ID_WIDTH: usize = 10;
+/// A retry is a new request, so its id is this much above that of the call that was asked the question.
+pub const RETRY: u64 = 4_000_000_000;
+pub const ID_WIDTH: usize = 10;
+pub const REPORTS: u32 = 100;
+pub const LEGACY_REVISION: &str = "2025-11-25";
 const REVISION: &str = "2026-07-28";
 /// Long texts have the quotes and line ends of a real document, which JSON must escape.
 const PROSE: &str = " A cannon rests on two pins, one each side, and each pin is called a \"trunnion\".\n";
@@ -22,6 +23,16 @@ const PROSE: &str = " A cannon rests on two pins, one each side, and each pin is
 pub enum Task {
     /// Call `echo` with the request's id followed by this text, so no two answers are alike.
     Echo { suffix: String },
+    /// The same, in this legacy session.
+    LegacyEcho { suffix: String, session: String },
+    /// Call `invoice` with a nested order, and expect its totals as structured content.
+    Invoice,
+    /// Call `plain` with the request's id, and expect it back.
+    Plain,
+    /// Call `count` likewise, and expect `REPORTS` progress reports before the answer.
+    Count,
+    /// Call `greet`, answer its question with the retry's id, and expect both ids back.
+    Greet,
     /// List the tools, and expect this many.
     List { tools: usize },
     /// Call this tool with these arguments, and expect a task.
@@ -32,7 +43,11 @@ pub enum Task {
 
 impl Task {
     pub fn echo(text_bytes: usize) -> Self {
-        Self::Echo { suffix: PROSE.chars().cycle().take(text_bytes.saturating_sub(ID_WIDTH)).collect() }
+        Self::Echo { suffix: suffix(text_bytes) }
+    }
+
+    pub fn legacy_echo(text_bytes: usize, session: String) -> Self {
+        Self::LegacyEcho { suffix: suffix(text_bytes), session }
     }
 
     pub fn stdio_request<'a>(&self, signer: Option<&'a Signer>) -> Template<'a> {
@@ -48,90 +63,100 @@ impl Task {
     ) -> Template<'a> {
         let credentials = token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
         let body = signer.map_or_else(|| self.body(), Signer::blank);
-        let routing = match self {
-            Self::Echo { .. } => "Mcp-Method: tools/call\r\nMcp-Name: echo".into(),
-            Self::List { .. } => "Mcp-Method: tools/list".into(),
-            Self::Start { tool, .. } => format!("Mcp-Method: tools/call\r\nMcp-Name: {tool}"),
-            Self::Get { .. } => format!("Mcp-Method: tasks/get\r\nMcp-Name: {FIRST_TASK:032}"),
+        let head = http_head("POST", port, &(self.headers() + &credentials));
+        Template::new(&format!("{head}{}\r\n\r\n", body.len()), &body, self.rows(), signer)
+    }
+
+    /// The protocol's own HTTP headers.
+    pub fn headers(&self) -> String {
+        let name = match self {
+            Self::LegacyEcho { session, .. } => return session_headers(session),
+            Self::Get { .. } => Some(format!("{FIRST_TASK:032}")),
+            _ => self.call().map(|(tool, _)| tool.into()),
         };
-        let head = format!(
-            "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n\
-             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: {REVISION}\r\n\
-             {routing}\r\n{credentials}Content-Length: {}\r\n\r\n",
-            body.len()
-        );
-        Template::new(&head, &body, self.rows(), signer)
+        let name = name.map(|name| format!("Mcp-Name: {name}\r\n")).unwrap_or_default();
+        format!("MCP-Protocol-Version: {REVISION}\r\nMcp-Method: {}\r\n{name}", self.method())
+    }
+
+    fn method(&self) -> &'static str {
+        match self {
+            Self::List { .. } => "tools/list",
+            Self::Get { .. } => "tasks/get",
+            _ => "tools/call",
+        }
+    }
+
+    /// The tool, and its arguments as JSON.
+    fn call(&self) -> Option<(&str, String)> {
+        let text = |suffix: &str| json!({"text": format!("{FIRST_ID}{suffix}")}).to_string();
+        match self {
+            Self::Echo { suffix } | Self::LegacyEcho { suffix, .. } => Some(("echo", text(suffix))),
+            Self::Invoice => Some(("invoice", order::arguments().to_string())),
+            Self::Plain => Some(("plain", text(""))),
+            Self::Count => Some(("count", text(""))),
+            Self::Greet => Some(("greet", text(""))),
+            Self::Start { tool, arguments } => Some((tool, arguments.clone())),
+            Self::List { .. } | Self::Get { .. } => None,
+        }
     }
 
     fn rows(&self) -> u64 {
         if let Self::Get { rows } = self { *rows } else { 1 }
     }
 
-    pub fn body(&self) -> String {
+    fn meta(&self) -> Option<Value> {
         let capabilities = match self {
-            Self::Echo { .. } | Self::List { .. } => json!({}),
-            _ => json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}}),
+            Self::LegacyEcho { .. } => return None,
+            Self::Greet => json!({"elicitation": {"form": {}}}),
+            Self::Start { .. } | Self::Get { .. } => {
+                json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}})
+            }
+            _ => json!({}),
         };
-        let meta = json!({
+        let mut meta = json!({
             "io.modelcontextprotocol/protocolVersion": REVISION,
-            "io.modelcontextprotocol/clientInfo": {"name": "bench-driver", "version": "1.0.0"},
+            "io.modelcontextprotocol/clientInfo": client_info(),
             "io.modelcontextprotocol/clientCapabilities": capabilities,
         });
-        let (method, params) = match self {
-            Self::Echo { suffix } => {
-                let arguments = json!({"text": format!("{FIRST_ID}{suffix}")});
-                ("tools/call", format!(r#""name":"echo","arguments":{arguments},"#))
-            }
-            Self::List { .. } => ("tools/list", String::new()),
-            Self::Start { tool, arguments } => {
-                ("tools/call", format!(r#""name":{},"arguments":{arguments},"#, json!(tool)))
-            }
-            Self::Get { .. } => ("tasks/get", format!(r#""taskId":"{FIRST_TASK:032}","#)),
-        };
-        format!(
-            r#"{{"jsonrpc":"2.0","id":{FIRST_ID},"method":"{method}","params":{{{params}"_meta":{meta}}}}}"#
-        )
-    }
-
-    /// The id that a correct answer bears, or `None` for a notification. Anything else is an error.
-    pub fn check(&self, message: &[u8]) -> Result<Option<u64>> {
-        self.answered_id(message).with_context(|| format!("wrong answer: {}", excerpt(message)))
-    }
-
-    fn answered_id(&self, message: &[u8]) -> Result<Option<u64>> {
-        let (id, result) = match serde_json::from_str(str::from_utf8(message)?)? {
-            Message { id: None, method: Some(_), .. } => return Ok(None),
-            Message { id: Some(id), result: Some(result), error: None, .. } => (id, result),
-            _ => bail!("not a result"),
-        };
-        ensure!(!result.is_error, "the tool failed");
-        match self {
-            Self::Echo { suffix } => {
-                let [block] = &result.content[..] else { bail!("not one content block") };
-                let echoed = block.text.split_at_checked(ID_WIDTH);
-                let same = echoed.is_some_and(|(digits, rest)| digits.parse() == Ok(id) && rest == suffix);
-                ensure!(block.kind == "text" && same, "not the text that was sent");
-            }
-            Self::List { tools } => {
-                let names: HashSet<_> = result.tools.iter().map(|tool| &tool.name).collect();
-                ensure!(names.len() == *tools, "{} tools in place of {tools}", names.len());
-            }
-            Self::Start { .. } => {
-                ensure!(result.status == "working" && !result.task_id.is_empty(), "not a new task")
-            }
-            Self::Get { rows } => {
-                ensure!(
-                    result.status == "completed" && result.task_id.parse() == Ok(task_for(id, *rows)),
-                    "not that task"
-                );
-            }
+        if let Self::Count = self {
+            meta["progressToken"] = FIRST_ID.into();
         }
-        Ok(Some(id))
+        Some(meta)
+    }
+
+    pub fn body(&self) -> String {
+        let subject = match self {
+            Self::Get { .. } => Some(format!(r#""taskId":"{FIRST_TASK:032}""#)),
+            _ => self.call().map(|(tool, given)| format!(r#""name":{},"arguments":{given}"#, json!(tool))),
+        };
+        let meta = self.meta().map(|meta| format!(r#""_meta":{meta}"#));
+        let (method, params) = (self.method(), subject.into_iter().chain(meta).collect::<Vec<_>>().join(","));
+        format!(r#"{{"jsonrpc":"2.0","id":{FIRST_ID},"method":"{method}","params":{{{params}}}}}"#)
     }
 }
 
+fn suffix(text_bytes: usize) -> String {
+    PROSE.chars().cycle().take(text_bytes.saturating_sub(ID_WIDTH)).collect()
+}
+
+pub fn client_info() -> Value {
+    json!({"name": "bench-driver", "version": "1.0.0"})
+}
+
+pub fn session_headers(session: &str) -> String {
+    format!("MCP-Protocol-Version: {LEGACY_REVISION}\r\nMcp-Session-Id: {session}\r\n")
+}
+
+/// A request's head, up to the digits of its length.
+pub fn http_head(method: &str, port: u16, headers: &str) -> String {
+    format!(
+        "{method} /mcp HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n\
+         Accept: application/json, text/event-stream\r\n{headers}Content-Length: "
+    )
+}
+
 /// Spreads the requests over all the rows.
-fn task_for(id: u64, rows: u64) -> u64 {
+pub fn task_for(id: u64, rows: u64) -> u64 {
     FIRST_TASK + id * 104_729 % rows
 }
 
@@ -178,91 +203,23 @@ impl<'a> Template<'a> {
             signer.sign(&mut output[start + self.body_offset..]);
         }
     }
-}
 
-#[derive(Deserialize)]
-struct Message<'a> {
-    id: Option<u64>,
-    method: Option<IgnoredAny>,
-    error: Option<IgnoredAny>,
-    #[serde(borrow)]
-    result: Option<Outcome<'a>>,
-}
+    /// Appends call `id` again as an HTTP request, with the state and the answer to the question `key`.
+    pub fn append_retry(&self, id: u64, key: &str, state: &str, output: &mut Vec<u8>) {
+        let mut call = Vec::new();
+        self.append(id, &mut call);
+        let retry = id + RETRY;
+        write_digits(retry, &mut call[self.id_offsets[0]..][..ID_WIDTH]);
+        let (head, body) = call.split_at(self.body_offset);
+        let length_offset = memchr::memrchr(b' ', head).expect("a head ends with its length") + 1;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Outcome<'a> {
-    is_error: bool,
-    #[serde(borrow)]
-    status: Cow<'a, str>,
-    #[serde(borrow)]
-    task_id: Cow<'a, str>,
-    #[serde(borrow)]
-    content: Vec<Block<'a>>,
-    #[serde(borrow)]
-    tools: Vec<Tool<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Block<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Cow<'a, str>,
-    #[serde(borrow)]
-    text: Cow<'a, str>,
-}
-
-#[derive(Deserialize)]
-struct Tool<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(rename = "inputSchema")]
-    _schema: IgnoredAny,
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-
-    const ID: u64 = FIRST_ID + 907;
-
-    fn check(task: &Task, message: &Value) -> Result<Option<u64>> {
-        task.check(message.to_string().as_bytes())
-    }
-
-    #[test]
-    fn only_the_text_that_was_sent_passes() {
-        let task = Task::echo(200);
-        let mut request = Vec::new();
-        task.stdio_request(None).append(ID, &mut request);
-        let request: Value = serde_json::from_slice(&request).unwrap();
-        let text = request["params"]["arguments"]["text"].as_str().unwrap();
-        assert_eq!((request["id"].as_u64(), text.len()), (Some(ID), 200));
-
-        let block = json!({"type": "text", "text": text});
-        assert_eq!(check(&task, &json!({"id": ID, "result": {"content": [block]}})).unwrap(), Some(ID));
-        assert_eq!(check(&task, &json!({"method": "notifications/message"})).unwrap(), None);
-        for wrong in [
-            json!({"id": ID + 1, "result": {"content": [block]}}),
-            json!({"id": ID, "result": {"content": [block], "isError": true}}),
-            json!({"id": ID, "result": {"content": [block, block]}}),
-            json!({"id": ID, "result": {"content": [{"type": "text", "text": text[..199]}]}}),
-            json!({"id": ID, "result": {}}),
-            json!({"id": ID, "error": {"code": -32603, "message": "no"}}),
-            json!({"id": null, "error": {"code": -32700, "message": "no"}}),
-        ] {
-            assert!(check(&task, &wrong).is_err(), "{wrong}");
+        let (key, state) = (json!(key), json!(state));
+        let answer = format!(r#"{{"action":"accept","content":{{"name":"{retry}"}}}}"#);
+        let open = &body[..body.len() - "}}".len()];
+        let end = format!(r#","inputResponses":{{{key}:{answer}}},"requestState":{state}}}}}"#);
+        let length = format!("{}\r\n\r\n", open.len() + end.len());
+        for part in [&head[..length_offset], length.as_bytes(), open, end.as_bytes()] {
+            output.extend_from_slice(part);
         }
-    }
-
-    #[test]
-    fn a_list_needs_every_tool() {
-        let listed = |names: [&str; 2]| {
-            let tools = names.map(|name| json!({"name": name, "inputSchema": {}}));
-            check(&Task::List { tools: 2 }, &json!({"id": ID, "result": {"tools": tools}}))
-        };
-        assert_eq!(listed(["a", "b"]).unwrap(), Some(ID));
-        assert!(listed(["a", "a"]).is_err());
     }
 }

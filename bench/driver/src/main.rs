@@ -1,10 +1,13 @@
 //! Loads one MCP server for one round, checks every answer, and prints the round's figures as JSON.
 
+mod check;
 mod envelope;
 mod exchange;
 mod framing;
 mod link;
 mod load;
+mod order;
+mod setup;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -24,6 +27,7 @@ use crate::load::{Extent, Load};
 
 const USAGE: &str = "usage: bench-driver [--seconds S] [--calls N] [--in-flight N] [--hs256 SECRET]
            [--text BYTES | --list TOOLS | --start TOOL --arguments JSON | --get ROWS]
+           [--workload (nested | plain | progress | question | legacy)]      (with --http only)
            (--http PORT [--bearer TOKEN] | --server-stdin PIPE --server-stdout PIPE | -- COMMAND...)";
 
 fn main() -> ExitCode {
@@ -41,14 +45,8 @@ fn run() -> Result<()> {
         time: Duration::try_from_secs_f64(args.opt_value_from_str("--seconds")?.unwrap_or(0.0))?,
     };
     let in_flight: usize = args.opt_value_from_str("--in-flight")?.unwrap_or(1);
-    let (list, start) = (args.opt_value_from_str("--list")?, args.opt_value_from_str("--start")?);
-    let task = match (list, start, args.opt_value_from_str::<_, NonZero<u64>>("--get")?) {
-        (Some(tools), ..) => Task::List { tools },
-        (_, Some(tool), _) => Task::Start { tool, arguments: args.value_from_str("--arguments")? },
-        (.., Some(rows)) => Task::Get { rows: rows.get() },
-        _ => Task::echo(args.opt_value_from_str("--text")?.unwrap_or(32)),
-    };
     let port: Option<u16> = args.opt_value_from_str("--http")?;
+    let task = prepare_task(&mut args, port)?;
     let token: Option<String> = args.opt_value_from_str("--bearer")?;
     let secret: Option<String> = args.opt_value_from_str("--hs256")?;
     let signer = secret.map(|secret| Signer::new(&secret, &task)).transpose()?;
@@ -72,7 +70,34 @@ fn run() -> Result<()> {
         }
         _ => bail!(USAGE),
     };
-    report(|| Load { task: &task, request: &request, in_flight_per_link, extent }.run(&mut poll, &mut links))
+    report(|| {
+        Load { task: &task, request: &request, in_flight_per_link, extent }.run(&mut poll, &mut links)
+    })?;
+    match (&task, port) {
+        (Task::LegacyEcho { session, .. }, Some(port)) => setup::close_session(port, session),
+        _ => Ok(()),
+    }
+}
+
+fn prepare_task(args: &mut pico_args::Arguments, port: Option<u16>) -> Result<Task> {
+    let text_bytes = args.opt_value_from_str("--text")?.unwrap_or(32);
+    if let Some(workload) = args.opt_value_from_str::<_, String>("--workload")? {
+        return match (workload.as_str(), port) {
+            ("nested", Some(port)) => setup::require_schemas(port).map(|()| Task::Invoice),
+            ("plain", Some(_)) => Ok(Task::Plain),
+            ("progress", Some(_)) => Ok(Task::Count),
+            ("question", Some(_)) => Ok(Task::Greet),
+            ("legacy", Some(port)) => Ok(Task::legacy_echo(text_bytes, setup::open_session(port)?)),
+            _ => bail!(USAGE),
+        };
+    }
+    let (list, start) = (args.opt_value_from_str("--list")?, args.opt_value_from_str("--start")?);
+    Ok(match (list, start, args.opt_value_from_str::<_, NonZero<u64>>("--get")?) {
+        (Some(tools), ..) => Task::List { tools },
+        (_, Some(tool), _) => Task::Start { tool, arguments: args.value_from_str("--arguments")? },
+        (.., Some(rows)) => Task::Get { rows: rows.get() },
+        _ => Task::echo(text_bytes),
+    })
 }
 
 /// Starts a stdio server again and again, and times each start up to its first answer.

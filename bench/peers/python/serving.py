@@ -20,11 +20,25 @@ def parse_options() -> argparse.Namespace:
     transport.add_argument("--stdio", action="store_true")
     transport.add_argument("--http", type=int, metavar="PORT")
     parser.add_argument("--tools", type=int, default=0, metavar="N")
+    parser.add_argument("--workload", choices=["nested", "plain", "progress", "question", "legacy"])
     return parser.parse_args()
 
 
 def tool_names(extra: int) -> list[str]:
     return ["echo", *(f"tool_{index}" for index in range(extra))]
+
+
+def workload_tools(workload: str | None, context: type[Any]) -> list[Callable[..., Any]]:
+    if workload in (None, "legacy"):
+        return []
+    import workloads
+
+    return [workloads.tool(workload, context)]
+
+
+def http_options(workload: str | None) -> dict[str, bool]:
+    # JSON responses would drop progress reports.
+    return {"stateless_http": workload != "legacy", "json_response": workload != "progress"}
 
 
 def serve_stdio(server: Coroutine[Any, Any, None]) -> None:
