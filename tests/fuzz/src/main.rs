@@ -1,17 +1,26 @@
 //! Runs the target that `FUZZ_TARGET` names: under libFuzzer, or else once on each file that is given.
 #![cfg_attr(feature = "libfuzzer", no_main)]
 
+// For the command's files, which name the engine.
+extern crate self as trunnion;
+
+mod credentials;
+mod files;
 mod headers;
 mod json;
+mod senders;
 mod streams;
+mod surroundings;
 mod tokens;
 
 use std::sync::LazyLock;
 
+use self::surroundings::{config, host, net, principal, state, store, system};
+
 /// It panics if an input breaks a rule.
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 8] = [
+const TARGETS: [(&str, Target); 10] = [
     ("json", json::values),
     ("messages", json::messages),
     ("lines", streams::lines),
@@ -20,6 +29,12 @@ const TARGETS: [(&str, Target); 8] = [
     ("tokens", tokens::sealed),
     ("cursors", tokens::cursors),
     ("envelopes", tokens::envelopes),
+    ("credentials", credentials::credentials),
+    // These are small enough to share their time.
+    ("sundries", |input| {
+        senders::senders(input);
+        files::comments(input);
+    }),
 ];
 
 static CHOSEN: LazyLock<Target> = LazyLock::new(|| {

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::Rejection;
+use super::jws::Signed;
 use crate::net::web_url;
 use crate::principal::Principal;
 use crate::system::unix_time;
@@ -24,6 +25,19 @@ impl Expected {
     pub fn new(issuer: &str, audiences: [&Option<String>; 2], tenant_claim: &Option<String>) -> Self {
         let audiences = audiences.into_iter().flatten().map(|audience| canonical(audience)).collect();
         Self { issuer: issuer.into(), audiences, tenant_claim: tenant_claim.clone() }
+    }
+
+    /// Whom an access token stands for, if its signature turns out to be good.
+    pub fn bearer(&self, token: &Signed<'_>, algorithms: &[String]) -> Result<Principal, Rejection> {
+        if !token.header_text("alg").is_some_and(|name| algorithms.iter().any(|allowed| allowed == name)) {
+            return Err(Rejection::Bad("The token's algorithm is not allowed"));
+        }
+        let is_access_token =
+            !token.header.contains_key("typ") || ["jwt", "at+jwt"].iter().any(|kind| token.has_type(kind));
+        if !is_access_token || token.claims.get("exp").is_none_or(Value::is_null) {
+            return Err(Rejection::Bad("The token is not an access token with an expiry"));
+        }
+        self.principal(token.claims.clone())
     }
 
     pub fn principal(&self, mut claims: Map<String, Value>) -> Result<Principal, Rejection> {

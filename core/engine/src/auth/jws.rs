@@ -10,6 +10,9 @@ use trunnion_protocol::json;
 /// In bytes. A larger key would make a forged token cheap to send and dear to refuse.
 const RSA_MODULUS: std::ops::RangeInclusive<usize> = 256..=1024;
 const MAX_DEPTH: usize = 32;
+const MAX_KEYS: usize = 256;
+/// How many keys are tried for a token that names none.
+const MAX_TRIES: usize = 8;
 
 /// Nothing in it is to be believed before [`is_signed_by`](Self::is_signed_by) has said so.
 pub(super) struct Signed<'t> {
@@ -48,6 +51,17 @@ impl<'t> Signed<'t> {
         self.header_text("alg").is_some_and(|name| key.algorithms.contains(&name))
     }
 
+    pub fn names(&self, key: &Key) -> bool {
+        self.header_text("kid").is_some_and(|named| key.id.as_deref() == Some(named))
+    }
+
+    pub fn is_signed_by_any(&self, keys: &[Key]) -> bool {
+        let unnamed = keys.iter().filter(|key| self.header_text("kid").is_none() || key.id.is_none());
+        let candidates =
+            keys.iter().filter(|key| self.names(key)).chain(unnamed).filter(|key| self.suits(key));
+        candidates.take(MAX_TRIES).any(|key| self.is_signed_by(key))
+    }
+
     pub fn is_signed_by(&self, key: &Key) -> bool {
         let name = self.header_text("alg").filter(|_| self.suits(key));
         let algorithm =
@@ -60,6 +74,11 @@ impl<'t> Signed<'t> {
 }
 
 impl Key {
+    /// The keys of a JWK set that count.
+    pub fn read_set(set: &Map<String, Value>) -> Option<Vec<Self>> {
+        Some(set.get("keys")?.as_array()?.iter().filter_map(Self::read).take(MAX_KEYS).collect())
+    }
+
     /// `None` for anything but a public key for signatures, of a kind and a strength that count.
     pub fn read(jwk: &Value) -> Option<Self> {
         if CryptoProvider::try_get_default().is_none() {

@@ -21,9 +21,6 @@ use crate::principal::Principal;
 const LEAST_GAP: Duration = Duration::from_secs(1);
 /// While the issuer is away its last keys go on serving, but not for ever, since one may have been withdrawn.
 const STALE_FOR: Duration = Duration::from_secs(24 * 3600);
-const MAX_KEYS: usize = 256;
-/// How many keys are tried for a token that names none.
-const MAX_TRIES: usize = 8;
 
 pub(super) struct JwtVerifier {
     expected: Expected,
@@ -106,27 +103,11 @@ impl JwtVerifier {
     }
 
     pub async fn verify(&self, token: &Signed<'_>) -> Result<Principal, Rejection> {
-        if !token.header_text("alg").is_some_and(|name| self.algorithms.iter().any(|allowed| allowed == name))
-        {
-            return Err(Rejection::Bad("The token's algorithm is not allowed"));
-        }
-        let is_access_token =
-            !token.header.contains_key("typ") || ["jwt", "at+jwt"].iter().any(|kind| token.has_type(kind));
-        if !is_access_token || token.claims.get("exp").is_none_or(Value::is_null) {
-            return Err(Rejection::Bad("The token is not an access token with an expiry"));
-        }
         // Before the signature, so that a token that is bad anyway costs the issuer nothing.
-        let (principal, began) = (self.expected.principal(token.claims.clone())?, Instant::now());
-        let named = token.header_text("kid");
-        let is_named = |key: &Key| named.is_some() && key.id.as_deref() == named;
-        let is_signed = |keys: Arc<Vec<Key>>| {
-            let unnamed = keys.iter().filter(|key| named.is_none() || key.id.is_none());
-            let candidates =
-                keys.iter().filter(|key| is_named(key)).chain(unnamed).filter(|key| token.suits(key));
-            candidates.take(MAX_TRIES).any(|key| token.is_signed_by(key))
-        };
+        let (principal, began) = (self.expected.bearer(token, &self.algorithms)?, Instant::now());
+        let is_signed = |keys: Arc<Vec<Key>>| token.is_signed_by_any(&keys);
         let keys = self.keys.current().await.map_err(Rejection::Unavailable)?;
-        let is_known = keys.iter().any(is_named);
+        let is_known = keys.iter().any(|key| token.names(key));
         if is_signed(keys) {
             return Ok(principal);
         }
@@ -212,11 +193,7 @@ impl KeySet {
     }
 
     fn adopt(&self, document: Map<String, Value>) -> Result<(), String> {
-        let listed = document
-            .get("keys")
-            .and_then(Value::as_array)
-            .ok_or("it is no JWK set, which has a list of keys")?;
-        let keys: Vec<_> = listed.iter().filter_map(Key::read).take(MAX_KEYS).collect();
+        let keys = Key::read_set(&document).ok_or("it is no JWK set, which has a list of keys")?;
         let mut known = self.known.lock();
         if keys.is_empty() && known.read.is_none() {
             return Err("it has no public key for RSA of 2048 bits or more, P-256, P-384 or Ed25519".into());

@@ -5,15 +5,14 @@ pub(crate) mod oauth;
 mod pool;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
+mod url;
 
 use std::future::poll_fn;
-use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, HOST, HeaderValue, USER_AGENT};
-use http::uri::Authority;
 use http::{Request, Response, Uri};
 use http_body_util::{BodyExt as _, Full, Limited};
 use hyper::body::Incoming;
@@ -22,6 +21,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use tower_service::Service as _;
 
 use self::pool::{Pool, Sender};
+pub(crate) use self::url::{authority, is_loopback, web_url};
 use crate::schema::join;
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
@@ -103,28 +103,6 @@ fn host_line(url: &Uri) -> Option<HeaderValue> {
     let usual_port = if url.scheme_str() == Some("https") { ":443" } else { ":80" };
     let host = url.authority()?.as_str();
     HeaderValue::from_str(host.strip_suffix(usual_port).unwrap_or(host)).ok()
-}
-
-/// An absolute `http:` or `https:` URL, without a password or a fragment.
-pub(crate) fn web_url(text: &str) -> Option<Uri> {
-    let url: Uri = text.parse().ok().filter(|_| !text.contains(['#', '"', '\\']))?;
-    let is_plain = url.authority().is_some_and(|host| authority(host.as_str()).is_some());
-    (is_plain && matches!(url.scheme_str(), Some("http" | "https"))).then_some(url)
-}
-
-/// A host with or without a port, and without a user.
-pub(crate) fn authority(text: &str) -> Option<Authority> {
-    let authority: Authority = text.parse().ok().filter(|_| !text.contains('@'))?;
-    // The parser lets any text stand for a port.
-    let port = text.get(authority.host().len()..)?;
-    (matches!(port, "" | ":") || authority.port().is_some()).then_some(authority)
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    match host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback(),
-        Err(_) => host.trim_end_matches('.').eq_ignore_ascii_case("localhost"),
-    }
 }
 
 /// An error and all that lies behind it, on one line.

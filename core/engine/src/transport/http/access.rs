@@ -57,6 +57,11 @@ pub(super) fn only(headers: &HeaderMap, name: impl header::AsHeaderName) -> Opti
     lines.next().filter(|_| lines.next().is_none())?.to_str().ok()
 }
 
+pub(super) fn scheme_and_token(headers: &HeaderMap) -> Option<(&str, &str)> {
+    let (scheme, token) = only(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    Some((scheme, token.trim_start()))
+}
+
 fn is_loopback(authority: &Authority) -> bool {
     crate::net::is_loopback(authority.host())
 }

@@ -4,8 +4,8 @@ use http::header::{HeaderValue, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
 
-use super::access;
-use super::gate::{Gate, scheme_and_token};
+use super::access::{self, scheme_and_token};
+use super::gate::Gate;
 use super::link::Link;
 use super::response::{self, Body};
 use crate::config::Http;
