@@ -52,6 +52,22 @@ test("run in a worker serves stdio, and the end of input ends only that worker",
   assert.equal(await program.endInput(), 7);
 });
 
+test("a worker that serves stdio can be terminated with a call in flight", async (t) => {
+  const program = Program.withServer(
+    t,
+    `import { isMainThread, parentPort, Worker } from "node:worker_threads";
+    if (isMainThread) {
+      const worker = new Worker(new URL(import.meta.url));
+      worker.on("message", () => worker.terminate()).on("exit", () => (process.exitCode = 7));
+    } else {
+      server.registerTool("stuck", {}, () => new Promise(() => parentPort.postMessage("")));
+      await server.run();
+    }`,
+  );
+  assert.match(textOf(await program.call("stuck")), /shutting down/);
+  assert.deepEqual([await program.ended, program.stderr], [7, ""]);
+});
+
 test("several workers serve at once, and the end of one costs the others nothing", async (t) => {
   const program = Program.withServer(
     t,

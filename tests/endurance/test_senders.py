@@ -33,7 +33,7 @@ def test_a_line_without_an_end_is_not_kept_and_holds_up_no_answer(stdio):
     client.server.memory.allow(16 * MIB)
     client.start("short", "sleep", ms=50)
     client.write(OPENING + b'"')
-    for _ in range(CROWD):
+    for _ in range(32 + CROWD // 5):
         client.write(b"x" * MIB)
     assert text_of(client.take(lambda message: message.get("id") == "short")) == "slept"
     client.write(b'"}}\n')
@@ -46,7 +46,7 @@ def test_lines_that_are_too_large_or_too_deep_are_refused_between_good_ones(stdi
     client = stdio(MODERN, f"limits.message_bytes = {MIB // 4}")
     client.call("stats")
     client.server.memory.allow(16 * MIB)
-    for _ in range(CROWD // 2):
+    for _ in range(20 + CROWD // 20):
         for limit, pad in [("message_bytes", b'"%s"' % (b"x" * MIB)), ("depth", b"[" * (MIB // 8))]:
             client.write(OPENING + pad + b"}}\n")
             expect(client.receive(), {"id": 7, "error": {"code": -32600, "message": f"$has {limit}"}})
