@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::arguments::Reader;
 use super::middleware::Layers;
 use super::{Context, Error, IntoOutput, Response, Result};
-use crate::call::{Call, Handler, Outcome, Output, head_start};
+use crate::call::{Call, Handler, Outcome, Output};
 use crate::schema::join;
 
 /// A cancelled handler that has not returned after this long is dropped.
@@ -30,41 +30,38 @@ where
     let function = Arc::new(function);
     Box::new(move |call: Call| {
         let (function, layers) = (function.clone(), layers.clone());
-        head_start::spawn(
-            &call.handlers().clone(),
-            Box::pin(async move {
-                let context = Context::new(call.clone());
-                let work = async {
-                    if call.cancel_reason().is_some() {
-                        return Ok(());
-                    }
-                    let wrapped = layers.around(&context, || {
-                        let function = function.clone();
-                        Box::new(move |context| {
-                            Box::pin(async move {
-                                let arguments = read(context.call.arguments())?;
-                                function(arguments, context).await.map(Response::new)
-                            })
-                        })
-                    });
-                    match wrapped {
-                        Some(next) => Box::pin(next.run()).await?.complete(&call),
-                        None => function(read(call.arguments())?, context.clone()).await?.complete(&call),
-                    }
-                };
-                let overdue = async {
-                    context.cancelled().await;
-                    tokio::time::sleep(CLEANUP_TIME).await;
-                };
-                tokio::select! {
-                    biased;
-                    ended = catching_panics(work) => ended.unwrap_or_else(|error| error.complete(&call)),
-                    () = overdue => {}
+        call.handlers().clone().spawn(async move {
+            let context = Context::new(call.clone());
+            let work = async {
+                if call.cancel_reason().is_some() {
+                    return Ok(());
                 }
-                // A clone of the context may outlive a handler that was skipped or dropped.
-                _ = call.complete(Outcome::Complete(Output::Nothing));
-            }),
-        );
+                let wrapped = layers.around(&context, || {
+                    let function = function.clone();
+                    Box::new(move |context| {
+                        Box::pin(async move {
+                            let arguments = read(context.call.arguments())?;
+                            function(arguments, context).await.map(Response::new)
+                        })
+                    })
+                });
+                match wrapped {
+                    Some(next) => Box::pin(next.run()).await?.complete(&call),
+                    None => function(read(call.arguments())?, context.clone()).await?.complete(&call),
+                }
+            };
+            let overdue = async {
+                context.cancelled().await;
+                tokio::time::sleep(CLEANUP_TIME).await;
+            };
+            tokio::select! {
+                biased;
+                ended = catching_panics(work) => ended.unwrap_or_else(|error| error.complete(&call)),
+                () = overdue => {}
+            }
+            // A clone of the context may outlive a handler that was skipped or dropped.
+            _ = call.complete(Outcome::Complete(Output::Nothing));
+        });
     })
 }
 

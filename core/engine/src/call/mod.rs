@@ -4,7 +4,6 @@ mod answer;
 mod asking;
 mod clock;
 mod handle;
-pub(crate) mod head_start;
 mod hooks;
 mod job;
 mod lanes;
