@@ -271,7 +271,6 @@ trunnion_status trunnion_call_arg_bool(trunnion_call *call, trunnion_str pointer
 trunnion_status trunnion_call_arg_len(trunnion_call *call, trunnion_str pointer, size_t *out);
 
 // Reads any value, null included, as the JSON text that was sent. The empty pointer gives all the arguments.
-// Each reader searches the text from its start, so give a long array to a JSON library this way.
 trunnion_status trunnion_call_arg_json(trunnion_call *call, trunnion_str pointer, trunnion_str *out);
 
 // The server's own number for the call, as trunnion_server_cancel_call takes it. After a question, the next
@@ -418,7 +417,8 @@ trunnion_status trunnion_call_input_responses(trunnion_call *call, trunnion_str 
 trunnion_status trunnion_call_request_state(trunnion_call *call, trunnion_str *out);
 
 // As trunnion_call_arg_string, but in any JSON text, such as an answer, a step's result or a handle's value.
-// `*out` lives as long as the call, even if `json` does not.
+// `*out` lives as long as the call, even if `json` does not. Each of these readers checks all of `json` anew, so
+// give a long array to a JSON library.
 trunnion_status trunnion_call_read_string(trunnion_call *call,
                                           trunnion_str json,
                                           trunnion_str pointer,

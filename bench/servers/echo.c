@@ -45,20 +45,18 @@ static trunnion_status greet(trunnion_call *call, void *data) {
   return trunnion_call_complete_text(call, trunnion_str_from(greeting));
 }
 
-// TRUNNION_NOT_FOUND past the array's end.
-static trunnion_status read_item(trunnion_call *call, trunnion_str array, int index, trunnion_str *item) {
-  char pointer[16];
-  snprintf(pointer, sizeof pointer, "/%d", index);
-  return trunnion_call_read_json(call, array, trunnion_str_from(pointer), item);
-}
+// The pointer to a member of a shipment.
+#define IN_SHIPMENT(format, ...) \
+  ((trunnion_str){pointer, snprintf(pointer, sizeof pointer, "/order/shipments/%zu" format, __VA_ARGS__)})
 
-static trunnion_status add_lines(trunnion_call *call, trunnion_str shipment, int64_t *units, int64_t *cents) {
-  trunnion_str lines, line;
-  TRY(trunnion_call_read_json(call, shipment, S("/lines"), &lines));
-  for (int n = 0; !read_item(call, lines, n, &line); n++) {
+static trunnion_status add_lines(trunnion_call *call, size_t shipment, int64_t *units, int64_t *cents) {
+  char pointer[96];
+  size_t lines;
+  TRY(trunnion_call_arg_len(call, IN_SHIPMENT("/lines", shipment), &lines));
+  for (size_t n = 0; n < lines; n++) {
     int64_t quantity, price;
-    TRY(trunnion_call_read_int(call, line, S("/quantity"), &quantity));
-    TRY(trunnion_call_read_int(call, line, S("/price/cents"), &price));
+    TRY(trunnion_call_arg_int(call, IN_SHIPMENT("/lines/%zu/quantity", shipment, n), &quantity));
+    TRY(trunnion_call_arg_int(call, IN_SHIPMENT("/lines/%zu/price/cents", shipment, n), &price));
     *units += quantity;
     *cents += quantity * price;
   }
@@ -67,16 +65,17 @@ static trunnion_status add_lines(trunnion_call *call, trunnion_str shipment, int
 
 static trunnion_status invoice(trunnion_call *call, void *data) {
   (void)data;
-  trunnion_str reference, shipments, shipment, city;
+  trunnion_str reference, city;
+  size_t shipments;
   TRY(trunnion_call_arg_json(call, S("/order/reference"), &reference));
-  TRY(trunnion_call_arg_json(call, S("/order/shipments"), &shipments));
-  char json[RESULT_BYTES];
+  TRY(trunnion_call_arg_len(call, S("/order/shipments"), &shipments));
+  char json[RESULT_BYTES], pointer[96];
   size_t used = snprintf(json, sizeof json, "{\"reference\":%.*s,\"shipments\":[", PRINTED(reference));
   int64_t total = 0;
-  for (int n = 0; used < sizeof json && !read_item(call, shipments, n, &shipment); n++) {
+  for (size_t n = 0; n < shipments && used < sizeof json; n++) {
     int64_t units = 0, cents = 0;
-    TRY(add_lines(call, shipment, &units, &cents));
-    TRY(trunnion_call_read_json(call, shipment, S("/address/city"), &city));
+    TRY(add_lines(call, n, &units, &cents));
+    TRY(trunnion_call_arg_json(call, IN_SHIPMENT("/address/city", n), &city));
     used += snprintf(json + used, sizeof json - used, "%s{\"city\":%.*s,\"units\":%" PRId64 ",\"cents\":%" PRId64 "}",
                      n ? "," : "", PRINTED(city), units, cents);
     total += cents;

@@ -14,10 +14,14 @@ impl From<ScanError> for Error {
 }
 
 pub fn find<'a>(root: Raw<'a>, pointer: &str) -> Result<Raw<'a>> {
+    find_by(pointer, |pointer| root.pointer(pointer))
+}
+
+pub fn find_by<'a>(pointer: &str, search: impl FnOnce(&str) -> Option<Raw<'a>>) -> Result<Raw<'a>> {
     if !pointer.is_empty() && !pointer.starts_with('/') {
         return Err(Error::invalid("a JSON Pointer begins with a slash"));
     }
-    root.pointer(pointer).ok_or_else(|| Error::not_found("there is no such value"))
+    search(pointer).ok_or_else(|| Error::not_found("there is no such value"))
 }
 
 /// As [`find`], in text that C passed in.

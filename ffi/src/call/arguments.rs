@@ -17,7 +17,8 @@ fn guard_argument<T>(
         let call = required(call, "call")?;
         let read = || {
             let out = required(out, "the output")?;
-            *out = convert(call, json::find(call.inner.arguments(), pointer.text("pointer")?)?)?;
+            let search = |pointer: &str| call.state.lock().arguments.find(call.inner.arguments(), pointer);
+            *out = convert(call, json::find_by(pointer.text("pointer")?, search)?)?;
             Ok(())
         };
         read().map_err(|error| call.remember(error, pointer.text("pointer").ok()))
@@ -72,11 +73,13 @@ pub extern "C" fn trunnion_call_arg_len(
     pointer: Str,
     out: Option<&mut usize>,
 ) -> Status {
-    guard_argument(call, pointer, out, |_, value| json::length(value))
+    guard_argument(call, pointer, out, |call, value| {
+        let noted = call.state.lock().arguments.length(call.inner.arguments(), value);
+        noted.map_or_else(|| json::length(value), Ok)
+    })
 }
 
 /// Reads any value, null included, as the JSON text that was sent. The empty pointer gives all the arguments.
-/// Each reader searches the text from its start, so give a long array to a JSON library this way.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_arg_json(call: Option<&Call>, pointer: Str, out: Option<&mut Str>) -> Status {
     guard_argument(call, pointer, out, |call, value| call.lend_verbatim(value.text()))

@@ -3,6 +3,7 @@
 mod arguments;
 mod context;
 mod handles;
+mod index;
 mod middleware;
 mod questions;
 mod reading;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 use trunnion::host::json::Raw;
 use trunnion::host::{self, Interrupt, Outcome, Output};
 
+use self::index::Index;
 pub use self::middleware::Middleware;
 use crate::boundary::status::{
     self, Status, TRUNNION_OK, TRUNNION_OUT_OF_RANGE, TRUNNION_REFUSED, TRUNNION_SUSPENDED,
@@ -58,6 +60,7 @@ pub struct Call {
 
 #[derive(Default)]
 struct State {
+    arguments: Index,
     /// Terminated copies of what C has read. Reading the same thing again adds nothing.
     lent: BTreeMap<Lent, String>,
     /// Likewise for text that is not the request's, such as answers and handles.

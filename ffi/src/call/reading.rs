@@ -22,7 +22,8 @@ fn guard_value<T>(
 }
 
 /// As trunnion_call_arg_string, but in any JSON text, such as an answer, a step's result or a handle's value.
-/// `*out` lives as long as the call, even if `json` does not.
+/// `*out` lives as long as the call, even if `json` does not. Each of these readers checks all of `json` anew, so
+/// give a long array to a JSON library.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_read_string(
     call: Option<&Call>,

@@ -43,6 +43,32 @@ CASE(arguments_are_read_by_pointer) {
       "\"ok\"");
 }
 
+enum { ROWS = 60 };
+
+HANDLER(reads_a_table) {
+  size_t rows;
+  OK(trunnion_call_arg_len(call, S("/a~1b~0/rows"), &rows));
+  CHECK(rows == ROWS);
+  for (int step = 0; step < ROWS; step++) {
+    char pointer[64];
+    int64_t n, row = step * 37 % ROWS;
+    sprintf(pointer, "/a~1b~0/rows/%d/n", (int)row);
+    OK(trunnion_call_arg_int(call, trunnion_str_from(pointer), &n));
+    CHECK(n == row);
+  }
+  const char *absent[] = {"/a~1b~0/rows/60", "/a~1b~0/rows/01", "/a~1b~0/rows/+1", "/a~1b~0/rows/", "/a/b~0", "/"};
+  for (size_t n = 0; n < sizeof absent / sizeof *absent; n++)
+    GIVES(TRUNNION_NOT_FOUND, trunnion_call_arg_json(call, trunnion_str_from(absent[n]), &(trunnion_str){0}));
+  return trunnion_call_complete_text(call, S("ok"));
+}
+
+CASE(large_arguments_are_read_in_any_order) {
+  char arguments[960] = "{\"a\\/b~\": {\"rows\": [";
+  for (int n = 0; n < ROWS; n++) sprintf(arguments + strlen(arguments), "%s {\"n\": %d}", n ? "," : "", n);
+  set_up(NONE, reads_a_table);
+  HAS(call_with(strcat(arguments, "]}}")), "\"ok\"");
+}
+
 HANDLER(prints_a_value) {
   char text[64] = "";
   int64_t integer;
