@@ -76,6 +76,7 @@ export interface Engine {
   addressForRun(asked?: string): string | null;
   serveStdio(endpoint: number, endsProcess: boolean): void;
   serveHttp(endpoint: number, address: string): Eventual;
+  watchSignals(endpoint: number): void;
   connect(endpoint: number, options: string): Eventual;
   request(endpoint: number, request: number, method: string, params: string): number;
   watchChanges(endpoint: number, request: number, uris: string): number;

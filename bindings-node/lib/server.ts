@@ -217,6 +217,7 @@ export class McpServer {
       const transport = await this.dispatcher.serve((id) =>
         address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
       );
+      if (isMainThread && !isSignalled) engine.watchSignals(transport.id);
       await transport.stopped;
       // A program that closed the server itself may have more to do.
       endsProcess = isSignalled || !this.#closing;

@@ -1,10 +1,8 @@
 //! The ways into a server: transports and in-memory clients. Each that opens ends with one `Stopped` event.
 
-use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use napi::Result;
 use napi_derive::napi;
@@ -14,19 +12,18 @@ use trunnion::host::{Answer, Client, Host, Serving, SetupError, Transport};
 use crate::clients::{self, CLOSED};
 use crate::engine::{Engine, thrown};
 use crate::events::{Event, Events};
+use crate::exit::{self, SignalWatch};
 use crate::waiting::off_the_loop;
 
-/// How long a process may outlive its client. JavaScript ends it sooner, unless the event loop is stuck.
-const LAST_CHANCE: Duration = Duration::from_secs(3);
-
-unsafe extern "C" {
-    /// `std::process::exit` would run V8's destructors under a thread that is still using it.
-    safe fn _exit(status: c_int) -> !;
+pub enum Endpoint {
+    Transport { serving: Arc<Serving>, ends_process: Arc<AtomicBool>, signals: Option<SignalWatch> },
+    Client(Client),
 }
 
-pub enum Endpoint {
-    Transport { serving: Serving, ends_process: Arc<AtomicBool> },
-    Client(Client),
+impl Endpoint {
+    fn transport(serving: Serving, ends_process: Arc<AtomicBool>) -> Self {
+        Self::Transport { serving: Arc::new(serving), ends_process, signals: None }
+    }
 }
 
 #[napi]
@@ -49,7 +46,7 @@ impl Engine {
         let ends_process = Arc::new(AtomicBool::new(ends_process));
         let on_stopped = on_stopped(self.events.clone(), endpoint, ends_process.clone());
         let serving = self.host.start(&Transport::Stdio, on_stopped).map_err(thrown)?;
-        self.endpoints.borrow_mut().insert(endpoint, Endpoint::Transport { serving, ends_process });
+        self.endpoints.borrow_mut().insert(endpoint, Endpoint::transport(serving, ends_process));
         Ok(())
     }
 
@@ -66,8 +63,21 @@ impl Engine {
                     address.string("url", &format!("http://{bound}{}", host.config().http.path));
                 }
             });
-            Ok((Endpoint::Transport { serving, ends_process: Arc::default() }, address))
+            Ok((Endpoint::transport(serving, Arc::default()), address))
         })
+    }
+
+    /// Lets signals stop a transport, and end the process, even while a handler holds the event loop.
+    #[napi(catch_unwind)]
+    pub fn watch_signals(&self, endpoint: u32) -> Result<()> {
+        if let Some(Endpoint::Transport { serving, ends_process, signals }) =
+            self.endpoints.borrow_mut().get_mut(&endpoint)
+        {
+            let ends_process = ends_process.clone();
+            let signalled = move || ends_process.store(false, Ordering::SeqCst);
+            *signals = Some(SignalWatch::new(Arc::downgrade(serving), signalled)?);
+        }
+        Ok(())
     }
 
     /// Gives a ticket for `{protocolVersion, introduction}` as JSON text.
@@ -113,7 +123,7 @@ impl Engine {
     #[napi(catch_unwind)]
     pub fn stop(&self, endpoint: u32) -> Result<()> {
         let mut endpoints = self.endpoints.borrow_mut();
-        if let Some(Endpoint::Transport { serving, ends_process }) = endpoints.get(&endpoint) {
+        if let Some(Endpoint::Transport { serving, ends_process, .. }) = endpoints.get(&endpoint) {
             ends_process.store(false, Ordering::SeqCst);
             serving.stop();
         } else if let Some(client) = endpoints.remove(&endpoint) {
@@ -171,8 +181,7 @@ fn on_stopped(
         let is_fatal = ends_process.load(Ordering::SeqCst);
         _ = events.push(Event::Stopped { endpoint });
         if is_fatal {
-            std::thread::sleep(LAST_CHANCE);
-            _exit(0);
+            exit::after_last_chance();
         }
     }
 }

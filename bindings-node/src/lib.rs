@@ -10,6 +10,7 @@ mod command;
 mod endpoints;
 mod engine;
 mod events;
+mod exit;
 mod feed;
 mod numbers;
 mod remote;

@@ -183,6 +183,30 @@ for (const [listener, ending] of [
   });
 }
 
+for (const [signals, ending, drain] of [
+  [1, 0, 0],
+  [2, 143, 1000],
+]) {
+  test(`${signals} × SIGTERM ends a process whose handler blocks the event loop`, async (t) => {
+    const program = Program.withServer(
+      t,
+      `const blocked = new McpServer({ name: "blocked", version: "1" }, { limits: { drain: ${drain} } });
+      blocked.registerTool("block", {}, () => {
+        console.error("started");
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+      });
+      await blocked.run();`,
+    );
+    program.send("block");
+    await program.logged("started");
+    program.child.kill("SIGTERM");
+    // Signals that arrive together count as one.
+    const again = signals > 1 ? setInterval(() => program.child.kill("SIGTERM"), 200) : undefined;
+    t.after(() => clearInterval(again));
+    assert.equal(await program.ended, ending);
+  });
+}
+
 test("process.exit with calls in flight keeps its status", async (t) => {
   const program = Program.withServer(
     t,
