@@ -95,8 +95,6 @@ void define(void) {
        way > 1 ? ", with a test" : "");
   struct ward *ward = new_ward(is_refused);
   if (slot->ward && replaces) slot->ward->is_released = true;
-  // A request that waits for the old definition's test has not passed the new one's, which hides it.
-  if (way == 3) slot->removals++;
   trunnion_server *server = world.server;
   trunnion_str definition = DEFINITION(slot);
   trunnion_error *error = NULL;

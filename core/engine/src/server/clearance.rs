@@ -3,7 +3,7 @@
 //! Nearly always they are settled on the spot. Where the store or the host has to be asked, the request is copied,
 //! and dispatched again with the answer.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -24,14 +24,18 @@ use crate::observe::Stage;
 
 /// How many `visible` tests of one request the host has at a time.
 const TESTS_AT_ONCE: usize = 32;
+/// A definition that is replaced during its test is tested anew. After this many tests it counts as hidden.
+const MAX_ASKINGS: u8 = 8;
 
 /// What has been settled for a request so far.
 #[derive(Default)]
 pub(super) struct Clearance {
     /// The request was let in, and has been counted against the rate, before it waited.
     pub has_waited: bool,
-    /// Once the host has been asked: by the serial numbers of definitions, whether their tests passed.
-    visible: Option<HashMap<u64, bool>>,
+    /// How often the host has been asked.
+    askings: u8,
+    /// By the serial numbers of definitions, whether their tests passed.
+    visible: BTreeMap<u64, bool>,
 }
 
 /// Why a request goes no further, for now or for good.
@@ -49,14 +53,14 @@ impl From<RpcError> for Stop {
 
 impl Clearance {
     pub fn has_asked_host(&self) -> bool {
-        self.visible.is_some()
+        self.askings > 0
     }
 
     /// `None` if it has a test that has not been run.
     pub fn shows(&self, definition: &Definition) -> Option<bool> {
         match definition.visible {
             None => Some(true),
-            Some(_) => self.visible.as_ref()?.get(&definition.serial).copied(),
+            Some(_) => self.visible.get(&definition.serial).copied(),
         }
     }
 }
@@ -126,7 +130,9 @@ impl Engine {
         delivery.watch.iter().for_each(|watch| watch.reached(&definition.target));
         let refusal = match self.access.judge(&definition, delivery.principal()) {
             Verdict::Hidden => unknown(),
-            _ if definition.visible.is_some() && !admitted.clearance.has_asked_host() => {
+            _ if admitted.clearance.shows(&definition).is_none()
+                && admitted.clearance.askings < MAX_ASKINGS =>
+            {
                 return Err(Stop::AskHost(vec![definition]));
             }
             _ if admitted.clearance.shows(&definition) != Some(true) => unknown(),
@@ -160,12 +166,13 @@ impl Engine {
             (request.method.to_string(), request.params.map(|params| params.text().to_owned()));
         let (headers, caller, watch) =
             (delivery.headers.clone(), delivery.caller.clone(), delivery.watch.clone());
+        let askings = admitted.clearance.askings + u8::from(tests.is_some());
         let engine = self.this.upgrade().expect("the engine is in use");
         Some(Errand::start(admitted, delivery, turn, |errand| async move {
-            let mut clearance = Clearance { has_waited: true, visible: None };
+            let mut clearance = Clearance { has_waited: true, askings, visible: BTreeMap::new() };
             match (tests, &engine.rate) {
                 (Some(tests), _) => {
-                    let (known, mut passed) = (clearance.visible.insert(HashMap::new()), 0);
+                    let (known, mut passed) = (&mut clearance.visible, 0);
                     for some in tests.chunks(TESTS_AT_ONCE) {
                         let run = |tested| {
                             engine.access.is_visible(tested, caller.principal().cloned(), &errand.origin)

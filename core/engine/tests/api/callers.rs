@@ -30,6 +30,29 @@ async fn a_visible_test_that_panics_hides_its_tool() {
 }
 
 #[tokio::test]
+async fn a_tool_that_is_replaced_during_its_visible_test_is_tested_anew() {
+    /// Each test replaces its tool while `replacements` are left. The last one says `is_shown`.
+    fn add(server: &Server, replacements: usize, is_shown: bool) {
+        let own = server.clone();
+        let tool = Tool::new("t").visible(move |_| {
+            if replacements > 0 {
+                own.remove_tool("t").unwrap();
+                add(&own, replacements - 1, is_shown);
+            }
+            replacements > 0 || is_shown
+        });
+        server.add_tool(tool, |(), _| async { Ok(()) }).unwrap();
+    }
+    for (replacements, is_shown, is_served) in [(2, true, true), (2, false, false), (usize::MAX, true, false)]
+    {
+        let server = server();
+        add(&server, replacements, is_shown);
+        let answer = connect(&server, Value::Null).await.request("tools/call", json!({"name": "t"})).await;
+        assert_eq!(answer.is_ok(), is_served);
+    }
+}
+
+#[tokio::test]
 async fn a_page_runs_only_the_visible_tests_that_it_needs() {
     const TOOLS: usize = 1000;
     for (tested_every, shown_every) in [(1, 1), (1, 3), (7, 2), (1, TOOLS)] {
