@@ -85,6 +85,23 @@ def test_a_flood_of_abandoned_sessions_is_refused_at_the_limit(serve, join, dial
     assert dial(server).is_served()
 
 
+@EVERY_LANGUAGE_IN_SOAK
+def test_sessions_with_large_handshakes_share_one_budget(serve, dial):
+    flood = dial(server := serve("limits.buffered_bytes = 1_000_000"))
+    server.memory.allow(16 * MIB)
+    large = initialize(LEGACY, {"experimental": {"x": {"padding": "x" * 200_000}}})
+    assert [flood.ask(large)[0] for _ in range(200)] == [200] * 4 + [429] * 196
+    assert flood.ask(initialize(LEGACY))[0] == 200
+
+
+def test_the_end_of_input_is_noticed_while_stdio_is_not_read(own, lang):
+    server = own(Process(lang, config="limits = { buffered_bytes = 2000, eof_grace = 0.1 }"))
+    large = [tool_call("sleep", {"ms": FOREVER_MS, "padding": "x" * 3000}, id=id) for id in range(2)]
+    server.child.stdin.writelines(map(line, large))
+    server.child.stdin.close()
+    assert server.wait() == 0
+
+
 def limit_descriptors(server, limit):
     resource.prlimit(server.child.pid, resource.RLIMIT_NOFILE, (limit, limit))
 

@@ -5,8 +5,8 @@ import os
 import select
 
 from endurance.raw import CROWD, line, post
-from harness.processes import Process, eventually
-from harness.protocol import echo, text_of
+from harness.processes import EVERY_LANGUAGE_IN_SOAK, Process, eventually
+from harness.protocol import MODERN, echo, text_of, tool_call
 from harness.resources import MIB, NEEDS_PROC, descriptors
 
 pytestmark = NEEDS_PROC
@@ -77,3 +77,17 @@ def test_http_stops_reading_a_pipeline_whose_answers_are_not_read(serve, dial):
     deaf, request = dial(server), post(echo(TEXT))
     assert not all(deaf.send(request) for _ in range(1000))
     assert dial(server).is_served()
+
+
+@EVERY_LANGUAGE_IN_SOAK
+def test_unread_progress_shares_one_budget(serve, join, dial):
+    server = serve(f"limits.buffered_bytes = {8 * MIB}")
+    client = join(server, MODERN)
+    client.call("stats")
+    server.memory.allow(48 * MIB)
+    for _ in range(12):
+        dial(server, post(tool_call("count", {"to": 20_000}, meta={"progressToken": "t" * 800})))
+    eventually(lambda: '"count":12' in str(client.call("stats")), "the calls to start")
+    assert (
+        text_of({"result": eventually(lambda: client.call("fence").get("result"), "their end")}) == "fenced"
+    )

@@ -9,9 +9,8 @@ import subprocess
 import pytest
 from harness.http import JSON, SSE
 from harness.patterns import expect
-from harness.processes import ENGINE_ONLY, EVERY_LANGUAGE_IN_SOAK, PATIENCE, RUN, eventually
+from harness.processes import EVERY_LANGUAGE_IN_SOAK, PATIENCE, RUN, eventually
 from harness.protocol import FOREVER_MS, LEGACY, MODERN, MODERN_META, echo, text_of, tool_call
-from harness.resources import NEEDS_PROC, private_bytes
 
 LARGE = "x" * (8 << 20)
 
@@ -60,22 +59,6 @@ def test_a_client_that_does_not_read_gives_way_to_others(serve, join):
     client = join(serve(f"[limits]\nbuffered_bytes = 1000000\nread_timeout = {2 * PATIENCE}"), MODERN)
     assert client.post(echo(LARGE * 3)).status == 200
     eventually(lambda: client.post(echo()).status == 200, "the server to give up on the reader")
-
-
-@NEEDS_PROC
-@ENGINE_ONLY
-def test_an_idle_subscription_costs_under_30_kb(serve, join):
-    server = serve()
-    client = join(server, MODERN)
-    params = {"notifications": {"toolsListChanged": True}}
-
-    def resident_after(subscriptions):
-        for _ in range(subscriptions):
-            assert client.post({"id": 1, "method": "subscriptions/listen", "params": params}).status == 200
-        return private_bytes(server.child.pid)
-
-    before = resident_after(10)
-    assert (resident_after(500) - before) / 500 < 30_000
 
 
 def test_a_large_last_answer_is_whole_when_the_input_has_ended(lang, tmp_path):

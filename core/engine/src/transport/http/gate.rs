@@ -9,7 +9,7 @@ use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use trunnion_protocol::error::RpcError;
 
-use super::access::{self, only};
+use super::access::{self, only, scheme_and_token};
 use super::body;
 use super::link::{Link, Proxies};
 use super::probes::{self, Probe};
@@ -105,6 +105,12 @@ impl Gate {
         if let Some(origin) = origin {
             access::allow_origin(response.headers_mut(), origin);
         }
+        // hyper reads the next request into the response's map, and this one has the room for it.
+        if let Some(mut roomy) = Arc::into_inner(headers) {
+            roomy.clear();
+            roomy.extend(response.headers_mut().drain());
+            *response.headers_mut() = roomy;
+        }
         response
     }
 
@@ -186,11 +192,6 @@ impl Gate {
             Credentials { token, proof, certificate: certificate.as_deref(), headers: Some(headers) };
         engine.auth.authenticate(credentials, origin).await
     }
-}
-
-pub(super) fn scheme_and_token(headers: &HeaderMap) -> Option<(&str, &str)> {
-    let (scheme, token) = only(headers, AUTHORIZATION)?.split_once(' ')?;
-    Some((scheme, token.trim_start()))
 }
 
 fn challenging(mut response: Response<Body>, challenge: Option<String>) -> Response<Body> {

@@ -20,7 +20,7 @@ use super::negotiate::{self, Accepts};
 use super::response::{self, Body, Hold};
 use super::sessions::{SessionUse, Sessions};
 use super::stream::{self, Opening, Stream};
-use crate::call::{Sink as _, head_start};
+use crate::call::Sink as _;
 
 use crate::net::headers::{LAST_EVENT_ID, SESSION_ID, VERSION};
 use crate::server::{Caller, Delivery, Run};
@@ -164,9 +164,7 @@ impl Service {
                 let _while_the_store_is_asked = budget.charge(bytes.len());
                 Box::pin(self.submit_shared(&bytes, headers, accepts, caller)).await
             }
-            bytes => bytes.and_then(|bytes| {
-                head_start::giving(&self.run.origin.runtime, || self.submit(&bytes, headers, accepts, caller))
-            }),
+            bytes => bytes.and_then(|bytes| self.submit(&bytes, headers, accepts, caller)),
         };
         let posted = match posted {
             Ok(posted) => posted,
@@ -317,7 +315,8 @@ impl Service {
         delivery: impl FnOnce(&Arc<Stream>) -> Delivery<'s>,
     ) -> Result<Posted, RpcError> {
         // Its place is taken first, so that a handshake which has been answered is not refused after all.
-        let (session, stream) = (self.sessions.begin(caller)?, Stream::new(accepts, None));
+        let (session, stream) =
+            (self.sessions.begin(caller, request.text().len())?, Stream::new(accepts, None));
         session.connection.receive_checked(request, delivery(&stream));
         let new_session =
             session.connection.legacy_revision().and_then(|_| HeaderValue::from_str(&session.id).ok());

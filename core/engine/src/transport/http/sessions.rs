@@ -28,6 +28,8 @@ const MAX_DELIVERED_STREAMS: usize = 256;
 /// How many sessions are compared with their records at a time.
 const RECONCILED_AT_ONCE: usize = 256;
 const ID_BYTES: usize = 24;
+/// A handshake of up to this size is bounded by `limits.sessions` alone.
+const USUAL_HANDSHAKE_BYTES: usize = 4 << 10;
 const RECONCILE_EVERY: Duration = Duration::from_secs(10);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 /// A flood of `initialize` at the limit causes a sweep no more often than this, and for a tenth of the time at most.
@@ -47,6 +49,8 @@ pub(super) struct Sessions {
     uncounted: Mutex<(usize, Instant)>,
     /// What all streams may keep for resuming: as much again as `limits.buffered_bytes`.
     replay: Arc<Budget>,
+    /// As much again, for handshakes of an unusual size.
+    handshakes: Arc<Budget>,
 }
 
 pub(super) struct Session {
@@ -69,6 +73,7 @@ struct State {
     listener: i64,
     /// Its place among its owner's sessions, and the account that counts them.
     turn: Option<(Arc<Account>, Charge)>,
+    large_handshake: Option<Charge>,
     streams_made: u64,
     resumable: BTreeMap<u64, Arc<Stream>>,
 }
@@ -78,15 +83,25 @@ pub(super) struct SessionUse(Arc<Session>);
 
 impl Sessions {
     pub fn new(engine: Arc<Engine>, origin: Arc<Origin>) -> Self {
-        let replay = Budget::new(engine.config.limits.buffered_bytes);
+        let [replay, handshakes] = [(); 2].map(|()| Budget::new(engine.config.limits.buffered_bytes));
         let (next_sweep, uncounted) = (Mutex::new(Instant::now()), Mutex::new((0, Instant::now())));
-        Self { engine, origin, open: Mutex::default(), next_sweep, uncounted, replay }
+        Self { engine, origin, open: Mutex::default(), next_sweep, uncounted, replay, handshakes }
     }
 
-    /// A new session, which is still to be initialized.
-    pub fn begin(&self, caller: &Caller) -> Result<SessionUse, RpcError> {
+    /// A new session, which is still to be initialized by a request of this size.
+    pub fn begin(&self, caller: &Caller, request_bytes: usize) -> Result<SessionUse, RpcError> {
         let session = self.copy_of(BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<ID_BYTES>()), caller);
+        self.make_room_for_handshake(&session, request_bytes)?;
         self.keep(&session, caller).map(|()| session)
+    }
+
+    fn make_room_for_handshake(&self, session: &Session, bytes: usize) -> Result<(), RpcError> {
+        if bytes > USUAL_HANDSHAKE_BYTES
+            && !session.state.lock().large_handshake.insert(self.handshakes.charge(0)).grow(bytes)
+        {
+            return Err(RpcError::at_capacity("limits.buffered_bytes"));
+        }
+        Ok(())
     }
 
     pub fn count(&self) -> usize {
@@ -104,6 +119,7 @@ impl Sessions {
             last_used: Instant::now(),
             listener: copy,
             turn: None,
+            large_handshake: None,
             streams_made: number,
             resumable,
         };
@@ -164,6 +180,11 @@ impl Sessions {
         if self.find(id, caller).is_none() {
             let copy = self.copy_of(id.to_owned(), caller);
             if records::restore(&self.engine, &copy, &self.origin, caller).await? {
+                let said = copy.connection.peer.handshake.get();
+                self.make_room_for_handshake(
+                    &copy,
+                    said.map_or(0, |said| said.capabilities.len() + said.client_info.len()),
+                )?;
                 self.keep(&copy, caller)?;
             }
         }

@@ -25,6 +25,7 @@ use self::outbox::Outbox;
 use self::token::Bearer;
 use crate::call::Sink;
 use crate::error::SetupError;
+use crate::log;
 use crate::server::{Connection, Delivery, Ending, Engine, Run};
 use crate::system::{self, Stream, WriteWatch};
 
@@ -40,7 +41,7 @@ pub(crate) struct Stdio {
     run: Run,
     reader: Reader,
     /// Puts the descriptor's mode back when it is dropped.
-    _input: Stream,
+    input: Stream,
     outbox: Arc<Outbox>,
     write_watch: Option<WriteWatch>,
 }
@@ -59,10 +60,10 @@ impl Stdio {
             };
             Ok((reader, input, output.write_watch()?, Arc::new(Outbox::new(output))))
         };
-        let (reader, _input, write_watch, outbox) =
+        let (reader, input, write_watch, outbox) =
             open().map_err(|fault| SetupError::io("serve on standard input and output", fault))?;
         // Only now, because it can start tasks whose handlers print.
-        Ok(Self { run: Run::begin(engine, runtime, true)?, reader, _input, outbox, write_watch })
+        Ok(Self { run: Run::begin(engine, runtime, true)?, reader, input, outbox, write_watch })
     }
 
     pub async fn serve(mut self, stop: impl Future<Output = ()>) {
@@ -72,7 +73,7 @@ impl Stdio {
         let mut writing = tokio::spawn(write(run.engine.clone(), outbox.clone(), self.write_watch.take()));
         let (writer, mut reading) = (
             writing.abort_handle(),
-            pin!(read(&mut self.reader, &connection, enveloped.as_mut(), run, outbox)),
+            pin!(read(&mut self.reader, &self.input, &connection, enveloped.as_mut(), run, outbox)),
         );
         let orderly = async {
             tokio::select! {
@@ -100,12 +101,14 @@ impl Stdio {
 /// Serves lines until the input ends.
 async fn read(
     reader: &mut Reader,
+    input: &Stream,
     connection: &Connection,
     mut enveloped: Option<&mut Enveloped<'_>>,
     run: &Run,
     outbox: &Arc<Outbox>,
 ) {
-    let max_bytes = run.engine.config.limits.message_bytes;
+    let limits = &run.engine.config.limits;
+    let max_bytes = limits.message_bytes;
     let mut bearer = Bearer::from_environment();
     let order = enveloped.as_ref().map(|enveloped| enveloped.order.clone());
     let is_held_up = || outbox.is_congested() || order.as_ref().is_some_and(|order| order.is_backed_up());
@@ -132,8 +135,17 @@ async fn read(
         let (mut unread, burst) = (&buffer[..count], Burst::begin(outbox));
         while let Some(line) = lines.next(&mut unread) {
             let bytes = if let Line::Whole(bytes) = line { bytes.len() } else { 0 };
+            let mut ended_at = None;
             while is_held_up() || run.engine.scheduler.is_backed_up(bytes) {
                 outbox.notice_hang_up();
+                // The end of the input is behind this line, and may never be reached.
+                let patience = if outbox.is_congested() { limits.drain } else { limits.eof_grace };
+                if input.is_hung_up() && ended_at.get_or_insert_with(Instant::now).elapsed() > patience {
+                    log::warning(
+                        "the input has ended while the server had no room for its last lines, which are dropped",
+                    );
+                    return;
+                }
                 tokio::time::sleep(POLL).await;
             }
             deliver(line, &burst).await;

@@ -18,8 +18,7 @@ const CONGESTED_BYTES: usize = 32 << 20;
 /// Gathering lines into one write gains nothing past a pipe's capacity.
 const BATCH_BYTES: usize = 32 << 10;
 /// With this many answers the client has work to do while the rest are made.
-static BATCH_ANSWERS: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("BA").map_or(16, |n| n.parse().unwrap()));
+const BATCH_ANSWERS: usize = 32;
 /// How long answers wait for a slow one of their burst.
 const LINGER: Duration = Duration::from_millis(1);
 
@@ -67,7 +66,7 @@ impl Outbox {
         state.release_news();
         line.inspect(|line| state.push(line));
         state.answers += usize::from(line.is_some());
-        let is_due = !more_follow() || state.answers >= *BATCH_ANSWERS;
+        let is_due = !more_follow() || state.answers >= BATCH_ANSWERS;
         if !self.write_if(&mut state, is_due) && !std::mem::replace(&mut state.is_timed, true) {
             self.lingering.notify_one();
         }
