@@ -78,7 +78,8 @@ impl Outlet {
         let mut state = self.state.lock();
         state.is_flushing = state.is_running;
         self.changed.notify_all();
-        if !self.changed.wait_while_for(&mut state, |state| state.is_running, patience).timed_out()
+        if !self.changed.wait_while_for(&mut state, |state| state.is_flushing, patience).timed_out()
+            && !state.is_running
             && let Some(thread) = state.thread.take()
         {
             _ = thread.join();
