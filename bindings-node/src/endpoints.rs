@@ -16,7 +16,7 @@ use crate::exit::{self, SignalWatch};
 use crate::waiting::off_the_loop;
 
 pub enum Endpoint {
-    Transport { serving: Arc<Serving>, ends_process: Arc<AtomicBool>, signals: Option<SignalWatch> },
+    Transport { serving: Arc<Serving>, ends_process: Arc<AtomicBool>, signals: Option<Arc<SignalWatch>> },
     Client(Client),
 }
 
@@ -73,9 +73,7 @@ impl Engine {
         if let Some(Endpoint::Transport { serving, ends_process, signals }) =
             self.endpoints.borrow_mut().get_mut(&endpoint)
         {
-            let ends_process = ends_process.clone();
-            let signalled = move || ends_process.store(false, Ordering::SeqCst);
-            *signals = Some(SignalWatch::new(Arc::downgrade(serving), signalled)?);
+            *signals = Some(SignalWatch::new(Arc::downgrade(serving), ends_process.clone())?);
         }
         Ok(())
     }
