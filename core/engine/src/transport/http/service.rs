@@ -20,7 +20,7 @@ use super::negotiate::{self, Accepts};
 use super::response::{self, Body, Hold};
 use super::sessions::{SessionUse, Sessions};
 use super::stream::{self, Opening, Stream};
-use crate::call::Sink as _;
+use crate::call::{Handshake, Sink as _};
 
 use crate::net::headers::{LAST_EVENT_ID, SESSION_ID, VERSION};
 use crate::server::{Caller, Delivery, Run};
@@ -315,8 +315,10 @@ impl Service {
         delivery: impl FnOnce(&Arc<Stream>) -> Delivery<'s>,
     ) -> Result<Posted, RpcError> {
         // Its place is taken first, so that a handshake which has been answered is not refused after all.
-        let (session, stream) =
-            (self.sessions.begin(caller, request.text().len())?, Stream::new(accepts, None));
+        let (session, stream) = (
+            self.sessions.begin(caller, request.text().len().min(Handshake::MAX_BYTES))?,
+            Stream::new(accepts, None),
+        );
         session.connection.receive_checked(request, delivery(&stream));
         let new_session =
             session.connection.legacy_revision().and_then(|_| HeaderValue::from_str(&session.id).ok());

@@ -88,10 +88,10 @@ impl Sessions {
         Self { engine, origin, open: Mutex::default(), next_sweep, uncounted, replay, handshakes }
     }
 
-    /// A new session, which is still to be initialized by a request of this size.
-    pub fn begin(&self, caller: &Caller, request_bytes: usize) -> Result<SessionUse, RpcError> {
+    /// A new session, which is still to be initialized by a handshake of at most this size.
+    pub fn begin(&self, caller: &Caller, handshake_bytes: usize) -> Result<SessionUse, RpcError> {
         let session = self.copy_of(BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<ID_BYTES>()), caller);
-        self.make_room_for_handshake(&session, request_bytes)?;
+        self.make_room_for_handshake(&session, handshake_bytes)?;
         self.keep(&session, caller).map(|()| session)
     }
 

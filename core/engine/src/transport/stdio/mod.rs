@@ -135,12 +135,12 @@ async fn read(
         let (mut unread, burst) = (&buffer[..count], Burst::begin(outbox));
         while let Some(line) = lines.next(&mut unread) {
             let bytes = if let Line::Whole(bytes) = line { bytes.len() } else { 0 };
-            let mut ended_at = None;
+            let mut standstill = Standstill::new();
             while is_held_up() || run.engine.scheduler.is_backed_up(bytes) {
                 outbox.notice_hang_up();
                 // The end of the input is behind this line, and may never be reached.
                 let patience = if outbox.is_congested() { limits.drain } else { limits.eof_grace };
-                if input.is_hung_up() && ended_at.get_or_insert_with(Instant::now).elapsed() > patience {
+                if input.is_hung_up() && standstill.has_lasted(patience, outbox) {
                     log::warning(
                         "the input has ended while the server had no room for its last lines, which are dropped",
                     );
@@ -199,14 +199,26 @@ async fn write(engine: Arc<Engine>, outbox: Arc<Outbox>, watch: Option<WriteWatc
 
 /// Waits for the client to take the last lines, for as long as it keeps reading.
 async fn wait_until_read(outbox: &Outbox, patience: Duration) {
-    let (mut left, mut deadline) = (usize::MAX, Instant::now());
-    while outbox.unsent_bytes() > 0 {
-        if std::mem::replace(&mut left, outbox.unsent_bytes()) != left {
-            deadline = Instant::now() + patience;
-        } else if Instant::now() >= deadline {
-            return;
-        }
+    outbox.work.notify_one();
+    let mut standstill = Standstill::new();
+    while outbox.unsent_bytes() > 0 && !standstill.has_lasted(patience, outbox) {
         tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Since when the same amount has been unsent.
+struct Standstill(Option<(usize, Instant)>);
+
+impl Standstill {
+    fn new() -> Self {
+        Self(None)
+    }
+
+    fn has_lasted(&mut self, patience: Duration, outbox: &Outbox) -> bool {
+        let unsent = outbox.unsent_bytes();
+        let since = self.0.filter(|&(earlier, _)| earlier == unsent).map(|(_, since)| since);
+        self.0 = Some((unsent, since.unwrap_or_else(Instant::now)));
+        since.is_some_and(|since| since.elapsed() >= patience)
     }
 }
 
