@@ -219,7 +219,7 @@ pub fn nearest_name<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) ->
 
 /// Says how `value` fails a JSON Schema. A schema that cannot be used refuses nothing.
 pub fn check_value(schema: json::Raw<'_>, value: json::Raw<'_>) -> Result<(), String> {
-    let Ok((schema, _)) = crate::schema::Schema::new(schema) else { return Ok(()) };
+    let Ok(schema) = crate::schema::Schema::recent(schema) else { return Ok(()) };
     schema.check(value).map_err(|problems| crate::schema::join(problems.iter().map(|one| &one.message), "; "))
 }
 

@@ -3,6 +3,7 @@
 mod coerce;
 mod diagnose;
 mod output;
+mod recent;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;

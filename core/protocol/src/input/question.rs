@@ -1,6 +1,7 @@
 //! A question for the client, what the client needs in order to answer it, and its form in each revision.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,8 @@ pub struct Question {
     pub approvers: Option<BTreeSet<String>>,
     /// Checked, and without `mode`, so that two spellings of one question are equal.
     params: String,
+    #[serde(skip)]
+    digest: OnceLock<String>,
 }
 
 impl Question {
@@ -79,7 +82,8 @@ impl Question {
             params.extend(checked, &["mode", "requestedSchema", "elicitationId"]);
             schema.iter().for_each(|schema| params.json("requestedSchema", schema));
         });
-        Ok(Self { topic, params, approvers: request.given("approvers").map(approvers).transpose()? })
+        let approvers = request.given("approvers").map(approvers).transpose()?;
+        Ok(Self { topic, params, approvers, digest: OnceLock::new() })
     }
 
     /// What a form's answer must fit.
@@ -89,6 +93,10 @@ impl Question {
 
     /// The same in every language for the same question, whatever the order of its keys or the spelling of its numbers.
     pub fn digest(&self) -> String {
+        self.digest.get_or_init(|| self.compute_digest()).clone()
+    }
+
+    fn compute_digest(&self) -> String {
         let params = json::respell_integers(self.params());
         let approvers: String =
             self.approvers.iter().flatten().map(|name| format!(",{}", json::quoted(name))).collect();

@@ -43,7 +43,10 @@ fn write(out: &mut String, value: Raw<'_>) {
 
 fn write_string(out: &mut String, wtf8: &[u8]) {
     out.push('"');
-    let mut rest = wtf8;
+    let plain =
+        wtf8.iter().take_while(|byte| matches!(byte, 0x20..0x7F) && !matches!(byte, b'"' | b'\\')).count();
+    let (plain, mut rest) = wtf8.split_at(plain);
+    out.push_str(str::from_utf8(plain).unwrap_or_default());
     while let Some(&first) = rest.first() {
         let (sequence, after) = rest.split_at((first.leading_ones() as usize).max(1));
         rest = after;

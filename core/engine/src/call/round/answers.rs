@@ -39,8 +39,8 @@ pub(crate) fn accept(
 pub(crate) fn check_answer(key: &str, question: &Awaited, answer: Raw<'_>) -> Result<String, RpcError> {
     let answer = input::check_answer(question.topic, answer).map_err(|misfit| malformed(key, misfit))?;
     if let Some((schema, content)) = question.schema.as_deref().zip(Raw::scanned(&answer).get("content")) {
-        let checked = Schema::unchecked(Raw::scanned(schema)).check(content);
-        checked.map_err(|problems| malformed(key, join(problems, "; ")))?;
+        let schema = Schema::recent(Raw::scanned(schema)).map_err(|fault| malformed(key, fault))?;
+        schema.check(content).map_err(|problems| malformed(key, join(problems, "; ")))?;
     }
     Ok(answer)
 }

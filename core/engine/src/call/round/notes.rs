@@ -192,7 +192,7 @@ fn read_question(request: Raw<'_>) -> Result<Question, String> {
 fn check_schema(question: &Question) -> Result<(), String> {
     question
         .schema()
-        .map(Schema::new)
+        .map(Schema::recent)
         .transpose()
         .map(drop)
         .map_err(|fault| format!("the question's schema {fault}"))
