@@ -8,9 +8,11 @@ import socket
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from harness.processes import eventually, free_port
 from trunnion import Context
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +37,8 @@ STUCK = {
     "task": "async def stuck():\n print('started')\n while True:\n"
     "  with contextlib.suppress(asyncio.CancelledError): await asyncio.sleep(600)",
     "loop": "async def stuck():\n print('started'); time.sleep(600)",
+    "loop, in its task": "async def stuck():\n async def part(): print('started'); time.sleep(600)\n"
+    " await asyncio.gather(part())",
 }
 
 
@@ -46,6 +50,23 @@ def call(name, arguments="{}"):
 def send(child, line):
     child.stdin.write(line)
     child.stdin.flush()
+
+
+def post(port, name):
+    """Sends a call, and gives the connection that will have its answer, or None if nothing listens yet."""
+    headers = {"Mcp-Protocol-Version": REVISION, "Mcp-Method": "tools/call", "Mcp-Name": name}
+    headers |= {"Content-Type": "application/json", "Accept": "application/json", "X-Trace": "7"}
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request("POST", "/mcp", call(name), headers)
+    except ConnectionRefusedError:
+        return None
+    return connection
+
+
+def answer_on(connection):
+    with closing(connection):
+        return connection.getresponse().read().decode()
 
 
 @pytest.fixture
@@ -66,10 +87,19 @@ def launch(monkeypatch):
 
 @pytest.fixture
 def stuck(launch):
-    def stuck(kind, drain=600):
+    def stuck(kind, drain=600, transport="stdio"):
         prelude = PRELUDE.replace('"drain": 600', f'"drain": {drain}')
-        child = launch(f"{prelude}\n@mcp.tool\n{STUCK[kind]}\nmcp.run()\nprint('after')")
-        send(child, call("stuck"))
+        program = f"{prelude}\n@mcp.tool\n{STUCK[kind]}\n"
+        if transport == "stdio":
+            child = launch(f"{program}mcp.run()\nprint('after')")
+            send(child, call("stuck"))
+            child.answer = child.stdout.read
+        else:
+            # Prints go where stdio sends them.
+            program += "os.dup2(2, 1)\nsys.stdout = sys.stderr\n"
+            child = launch(f"{program}mcp.run({transport!r}, port={(port := free_port())})\nprint('after')")
+            connection = eventually(lambda: post(port, "stuck"), "the server to listen")
+            child.answer = lambda: answer_on(connection)
         assert [child.stderr.readline() for _ in range(2)] == ["entered\n", "started\n"]
         return child
 
@@ -102,7 +132,7 @@ def test_an_integer_is_exact_or_refused_however_it_is_spelt(launch, spelt, exact
     assert child.communicate() == ("", "")
 
 
-@pytest.mark.parametrize("kind", STUCK)
+@pytest.mark.parametrize("kind", [kind for kind in STUCK if kind != "loop, in its task"])
 def test_the_end_of_input_ends_the_process_despite_a_stuck_handler(stuck, kind):
     child = stuck(kind)
     assert child.communicate(timeout=60) == ("", "" if kind == "loop" else "left\nafter\n")
@@ -152,12 +182,13 @@ def test_a_signal_drains_leaves_the_lifespan_and_returns(launch, number):
 
 # Python itself waits for an executor's threads, once `run` has returned.
 @pytest.mark.parametrize("kind", [kind for kind in STUCK if kind != "executor"])
-def test_a_signal_ends_the_process_despite_a_stuck_handler(stuck, kind):
-    child = stuck(kind, drain=0)
+@pytest.mark.parametrize("transport", ["stdio", "streamable-http"])
+def test_a_signal_ends_the_process_despite_a_stuck_handler(stuck, kind, transport):
+    child = stuck(kind, drain=0, transport=transport)
     child.terminate()
     assert child.wait(60) == 0
-    assert "shutting down" in child.stdout.read()
-    assert child.stderr.read() == ("" if kind == "loop" else "left\nafter\n")
+    assert "shutting down" in child.answer()
+    assert child.stderr.read() == ("" if "loop" in kind else "left\nafter\n")
 
 
 def test_a_signal_waits_for_the_programs_own_code_that_holds_the_loop(launch):
@@ -175,6 +206,34 @@ def test_a_signal_waits_for_the_programs_own_code_that_holds_the_loop(launch):
     child = launch(PRELUDE + textwrap.dedent(program))
     send(child, call("later"))
     assert (child.wait(60), child.stderr.read()) == (0, "entered\nleft\n")
+
+
+def test_a_signal_waits_for_the_lifespans_task_though_a_handler_awaits_it(launch):
+    program = """
+        async def hold(asked):
+            await asked.wait()
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(2.5)
+
+        @contextlib.asynccontextmanager
+        async def holding(server):
+            global asked, held
+            held = asyncio.create_task(hold(asked := asyncio.Event()))
+            yield
+            print("left")
+
+        mcp = MCPServer(lifespan=holding, limits={"drain": 0})
+
+        @mcp.tool
+        async def waits():
+            asked.set()
+            await held
+
+        mcp.run()
+    """
+    child = launch(PRELUDE + textwrap.dedent(program))
+    send(child, call("waits"))
+    assert (child.wait(60), child.stderr.read()) == (0, "left\n")
 
 
 @pytest.mark.parametrize("kind", ["thread", "loop"])
@@ -297,20 +356,9 @@ async def test_run_async_serves_http_leaves_signals_alone_and_drains_when_cancel
         await asyncio.sleep(0.1)
         return ctx.headers["X-TRACE"]
 
-    def post():
-        headers = {"Mcp-Protocol-Version": REVISION, "Mcp-Method": "tools/call", "Mcp-Name": "stop"}
-        headers |= {"Content-Type": "application/json", "Accept": "application/json", "X-Trace": "7"}
-        connection = http.client.HTTPConnection("127.0.0.1", port)
-        try:
-            connection.request("POST", "/mcp", call("stop"), headers)
-            return json.load(connection.getresponse())
-        except ConnectionRefusedError:
-            return None
-        finally:
-            connection.close()
-
-    while not (answer := await asyncio.to_thread(post)):
+    while not (connection := await asyncio.to_thread(post, port, "stop")):
         assert not serving.done()
+    answer = json.loads(await asyncio.to_thread(answer_on, connection))
     assert answer["result"]["content"][0]["text"] == "7"
     with pytest.raises(asyncio.CancelledError):
         await serving

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import gc
 import inspect
 import itertools
+import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -53,6 +55,15 @@ async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
             await dispatcher.close()
 
 
+def _context_of(task: asyncio.Task[Any] | None) -> Context | None:
+    if task is None:
+        return None
+    if sys.version_info >= (3, 12):
+        return task.get_context().get(current)
+    # Here only the collector is shown a task's variables. They come before those of its callbacks.
+    return next((it.get(current) for it in gc.get_referents(task) if type(it) is contextvars.Context), None)
+
+
 class Dispatcher:
     def __init__(self, server: MCPServer) -> None:
         self.server = server
@@ -79,8 +90,11 @@ class Dispatcher:
         self.life.add_done_callback(self._detach)
 
     @property
-    def has_handlers_on_loop(self) -> bool:
-        return bool(self._tasks)
+    def is_held_by_handler(self) -> bool:
+        """Whether the loop is running a handler that has not returned, or a task that one has started."""
+        holder = _context_of(asyncio.current_task(self.loop))
+        # A copy, because another thread asks.
+        return holder is not None and any(_context_of(task) is holder for task in self._tasks.copy().values())
 
     def listen(self, listener: Listener) -> int:
         number = next(self._numbers)

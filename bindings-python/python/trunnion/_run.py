@@ -117,7 +117,7 @@ class Run:
         """The program's own code is waited for, however long it holds the loop. A handler is not."""
         serving.join()
         while not self._loop_is_free.wait(_BLOCKED_GRACE):
-            if (dispatcher := self._server._dispatcher) and dispatcher.has_handlers_on_loop:
+            if (dispatcher := self._server._dispatcher) and dispatcher.is_held_by_handler:
                 os._exit(0)
 
 
