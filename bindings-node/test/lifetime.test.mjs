@@ -1,11 +1,19 @@
 import assert from "node:assert/strict";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 
 import { Client } from "trunnion";
 
-import { assertQuietExit, LEAVES_NOTHING, LINUX_ONLY, ROUNDS, TIMER } from "./lifetime-support.mjs";
+import {
+  assertQuietExit,
+  freePort,
+  LEAVES_NOTHING,
+  LINUX_ONLY,
+  postWhenListening,
+  ROUNDS,
+  TIMER,
+} from "./lifetime-support.mjs";
 import { deferred, newServer, post, Program, project, textOf } from "./support.mjs";
 
 const STUCK = `server.registerTool("stuck", {}, () => new Promise(() => console.error("started")));`;
@@ -183,29 +191,44 @@ for (const [listener, ending] of [
   });
 }
 
-for (const [signals, ending, drain] of [
-  [1, 0, 0],
-  [2, 143, 1000],
-]) {
-  test(`${signals} × SIGTERM ends a process whose handler blocks the event loop`, async (t) => {
-    const program = Program.withServer(
-      t,
-      `const blocked = new McpServer({ name: "blocked", version: "1" }, { limits: { drain: ${drain} } });
-      blocked.registerTool("block", {}, () => {
-        console.error("started");
-        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+describe("SIGTERM ends a process whose handler blocks the event loop", { concurrency: true }, () => {
+  for (const [transport, run] of [
+    ["stdio", "first"],
+    ["HTTP", "first"],
+    ["stdio", "second"],
+    ["HTTP", "second"],
+  ]) {
+    for (const [signals, ending, drain] of [
+      [1, 0, 0],
+      [2, 143, 1000],
+    ]) {
+      test(`${signals} × SIGTERM, on ${transport}, in its ${run} run`, async (t) => {
+        const [earlierPort, port] = [await freePort(), await freePort()];
+        const program = Program.withServer(
+          t,
+          `server.registerTool("quit", {}, () => void server.close());
+          ${run === "second" ? `await server.run({ port: ${earlierPort} });` : ""}
+          const blocked = new McpServer({ name: "blocked" }, { limits: { drain: ${drain} } });
+          blocked.registerTool("block", {}, () => {
+            console.error("started");
+            Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+          });
+          await blocked.run(${transport === "HTTP" ? `{ port: ${port} }` : ""});`,
+        );
+        if (run === "second") await postWhenListening(program, earlierPort, "quit");
+        const call = transport === "HTTP" ? postWhenListening(program, port, "block") : program.call("block");
+        const answer = call.then(textOf, () => "no answer");
+        await program.logged("started");
+        program.child.kill("SIGTERM");
+        // Signals that arrive together count as one.
+        const again = signals > 1 ? setInterval(() => program.child.kill("SIGTERM"), 200) : undefined;
+        t.after(() => clearInterval(again));
+        assert.equal(await program.ended, ending);
+        assert.match(await answer, signals > 1 ? /no answer/ : /shutting down/);
       });
-      await blocked.run();`,
-    );
-    program.send("block");
-    await program.logged("started");
-    program.child.kill("SIGTERM");
-    // Signals that arrive together count as one.
-    const again = signals > 1 ? setInterval(() => program.child.kill("SIGTERM"), 200) : undefined;
-    t.after(() => clearInterval(again));
-    assert.equal(await program.ended, ending);
-  });
-}
+    }
+  }
+});
 
 test("process.exit with calls in flight keeps its status", async (t) => {
   const program = Program.withServer(

@@ -1,6 +1,7 @@
+import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -12,6 +13,7 @@ export * as z from "../../tests/node_modules/zod/index.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const ANY_OBJECT = { type: "object" };
+const MEMORY_CAP_MIB = 512;
 const META = {
   "io.modelcontextprotocol/protocolVersion": "2026-07-28",
   "io.modelcontextprotocol/clientCapabilities": {},
@@ -83,6 +85,26 @@ export function project(t, files) {
   return folder;
 }
 
+/** The most that a process has had resident, in MiB. It is 0 if it has ended, or the system does not tell. */
+function peakOf(pid) {
+  try {
+    return /^VmHWM:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
+  } catch {
+    return 0;
+  }
+}
+
+/** Kills a child whose resident size, workers and addon included, has passed the cap, and fails its test. */
+function capMemory(t, child) {
+  let peak = 0;
+  const watch = setInterval(() => {
+    peak = Math.max(peak, peakOf(child.pid));
+    if (peak > MEMORY_CAP_MIB) child.kill("SIGKILL");
+  }, 50).unref();
+  child.on("exit", () => clearInterval(watch));
+  t.after(() => assert.ok(peak <= MEMORY_CAP_MIB, `the program took ${peak} MiB`));
+}
+
 /** A Node process that runs `source` as a module. */
 export class Program {
   stderr = "";
@@ -96,6 +118,7 @@ export class Program {
     /** The exit status, or the signal that ended it. */
     this.ended = once(this.child, "close").then(([status, signal]) => status ?? signal);
     t.after(() => this.child.kill("SIGKILL"));
+    capMemory(t, this.child);
   }
 
   /** The same, with `server` made beforehand. */

@@ -11,13 +11,15 @@ import threading
 import time
 
 import pytest
+from harness.processes import free_port
+from harness.resources import MIB, MemoryCap
 from trunnion import Client, MCPServer, get_context
 
 ROUNDS = int(os.environ.get("TRUNNION_LIFETIMES", "2"))
 
 # Serves on a thread that nothing stops, and goes on once calls of each kind run, end and start there.
 UNDER_LOAD = """
-import asyncio, os, sys, threading, time, warnings
+import asyncio, os, socket, sys, threading, time, warnings
 from trunnion import Client, Context, MCPServer
 
 warnings.simplefilter("ignore", DeprecationWarning)
@@ -42,7 +44,14 @@ async def load():
             answered.release()
         os._exit(99)
 
-    async with Client(mcp) as client:
+    target = mcp
+    if port := int(sys.argv[1]):
+        serving = asyncio.create_task(mcp.run_async("streamable-http", port=port))
+        while socket.socket().connect_ex(("127.0.0.1", port)):
+            assert not serving.done()
+            await asyncio.sleep(0.001)
+        target = f"http://127.0.0.1:{port}/mcp"
+    async with Client(target) as client:
         await asyncio.gather(*map(repeat, ["stuck", "plain", "coroutine"] * 4))
 
 def await_answers():
@@ -56,19 +65,31 @@ await_answers()
 """
 
 
-def run_under_load(ending):
-    program = UNDER_LOAD + textwrap.dedent(ending)
-    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
-    return ended.returncode, ended.stderr
+@pytest.fixture(params=["in memory", "http"])
+def run_under_load(request):
+    def run(ending):
+        port = free_port() if request.param == "http" else 0
+        command = [sys.executable, "-c", UNDER_LOAD + textwrap.dedent(ending), str(port)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+            cap = MemoryCap(child, 256 * MIB)
+            try:
+                _, log = child.communicate(timeout=60)
+            finally:
+                excess = cap.end()
+                child.kill()
+        assert not excess, excess
+        return child.returncode, log
+
+    return run
 
 
 @pytest.mark.parametrize(("ending", "status"), [("", 0), ("sys.exit(5)", 5)])
-def test_the_interpreter_exits_with_its_own_status(ending, status):
+def test_the_interpreter_exits_with_its_own_status(run_under_load, ending, status):
     for _ in range(ROUNDS):
         assert run_under_load(ending) == (status, "")
 
 
-def test_forked_children_exit_and_their_parent_goes_on_serving():
+def test_forked_children_exit_and_their_parent_goes_on_serving(run_under_load):
     program = f"""
         import signal
 
@@ -125,11 +146,6 @@ async def test_stopping_with_calls_in_flight_and_starting_again_leaves_nothing()
     while mcp.calls() or any(now > then for now, then in zip(holdings(), before, strict=True)):
         assert time.monotonic() < deadline, (mcp.calls(), before, holdings())
         await asyncio.sleep(0.01)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def is_listening(port):

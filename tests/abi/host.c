@@ -1,4 +1,4 @@
-// A server for the tests of whole processes: host OPTIONS (run | loop | linger | forked | ADDRESS).
+// A server for the tests of whole processes: host OPTIONS (run | loop | linger | forked) [ADDRESS].
 
 #include <poll.h>
 #include <stdio.h>
@@ -43,9 +43,9 @@ static trunnion_status fork_and_wait(trunnion_call *call, void *data) {
 
 static void say(void *line) { fputs(line, stderr); }
 
-static trunnion_status own_loop(trunnion_server *server) {
+static trunnion_status own_loop(trunnion_server *server, trunnion_str address) {
   struct pollfd wanted = {.events = POLLIN};
-  if (trunnion_server_start(server, S(""), NULL) || trunnion_server_fd(server, &wanted.fd, NULL)) return 1;
+  if (trunnion_server_start(server, address, NULL) || trunnion_server_fd(server, &wanted.fd, NULL)) return 1;
   do poll(&wanted, 1, -1);
   while (!trunnion_server_dispatch(server, 0));
   return 0;
@@ -53,17 +53,18 @@ static trunnion_status own_loop(trunnion_server *server) {
 
 int main(int argc, char **argv) {
   trunnion_server *server = NULL;
-  int failed = argc != 3 || trunnion_server_new(trunnion_str_from(argv[1]), &server, NULL)
+  int failed = argc < 3 || trunnion_server_new(trunnion_str_from(argv[1]), &server, NULL)
     || trunnion_server_add_tool(server, TOOL("stuck"), stuck, NULL, NULL, NULL)
     || trunnion_server_add_tool(server, TOOL("header"), header, "finalized\n", say, NULL)
     || trunnion_server_add_tool(server, TOOL("quit"), quit, NULL, NULL, NULL)
     || trunnion_server_add_tool(server, TOOL("fork"), fork_and_wait, NULL, NULL, NULL);
   pid_t child = !failed && !strcmp(argv[2], "forked") ? fork() : 0;
   if (child) return status_of(child);
+  trunnion_str address = trunnion_str_from(argc > 3 ? argv[3] : "");
   failed = failed
-    || (strchr(argv[2], ':')      ? trunnion_server_run_http(server, trunnion_str_from(argv[2]), NULL)
-        : strcmp(argv[2], "loop") ? trunnion_server_run_stdio(server, NULL)
-                                  : own_loop(server));
+    || (!strcmp(argv[2], "loop") ? own_loop(server, address)
+        : argc > 3               ? trunnion_server_run_http(server, address, NULL)
+                                 : trunnion_server_run_stdio(server, NULL));
   say("returned\n");
   trunnion_server_free(server);
   while (!failed && !strcmp(argv[2], "linger")) pause();

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,31 @@ WORKERS = pytest.mark.parametrize("workers", ["null", "2"], ids=["one thread", "
 @pytest.fixture(scope="session")
 def host(compile_c):
     return compile_c(Path(__file__).parent / "host.c")
+
+
+@pytest.fixture
+def reach(transport, talk_to, launch, join):
+    """Starts the host on each transport, and gives its client."""
+
+    def over_http(*command):
+        port = free_port()
+        server = launch(*command, f"127.0.0.1:{port}")
+        server.port = port
+
+        def is_listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        eventually(is_listening, "the server to listen")
+        return join(server, MODERN)
+
+    return talk_to if transport == "stdio" else over_http
+
+
+@pytest.fixture
+def name_header(transport):
+    """What the tool `header` answers."""
+    return "none" if transport == "stdio" else "header"
 
 
 def get_stuck(client):
@@ -33,19 +59,12 @@ def test_stdio_is_served_and_everything_is_freed(host, talk_to, checker, mode, w
 
 
 @WORKERS
-def test_http_is_served_and_everything_is_freed(host, launch, join, checker, workers):
-    port = free_port()
-    server = launch(*checker, host, f'{{"workers": {workers}}}', f"127.0.0.1:{port}")
-    server.port = port
-
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    eventually(is_listening, "the server to listen")
-    assert text_of(join(server, MODERN).call("header")) == "header"
-    server.child.terminate()
-    assert (server.wait(), server.stderr) == (0, "returned\nfinalized\n")
+@pytest.mark.parametrize("transport", ["http"])
+def test_http_is_served_and_everything_is_freed(host, reach, checker, workers):
+    client = reach(*checker, host, f'{{"workers": {workers}}}', "run")
+    assert text_of(client.call("header")) == "header"
+    client.server.child.terminate()
+    assert (client.server.wait(), client.server.stderr) == (0, "returned\nfinalized\n")
 
 
 @WORKERS
@@ -63,8 +82,8 @@ def test_a_program_that_lingers_cleans_up_and_is_then_ended(host, talk_to):
 
 
 @WORKERS
-def test_a_stuck_handler_does_not_outlive_a_signal(host, talk_to, workers):
-    client = talk_to(host, f'{{"workers": {workers}, "limits": {{"drain": 0}}}}', "run")
+def test_a_stuck_handler_does_not_outlive_a_signal(host, reach, workers):
+    client = reach(host, f'{{"workers": {workers}, "limits": {{"drain": 0}}}}', "run")
     get_stuck(client)
     client.server.child.terminate()
     assert "shutting down" in client.receive()["result"]["content"][0]["text"]
@@ -72,32 +91,41 @@ def test_a_stuck_handler_does_not_outlive_a_signal(host, talk_to, workers):
 
 
 @WORKERS
-def test_a_stuck_handler_times_out_and_holds_up_only_its_own_thread(host, talk_to, workers):
-    client = talk_to(host, f'{{"workers": {workers}, "limits": {{"call_timeout": 1}}}}', "run")
+def test_a_stuck_handler_times_out_and_holds_up_only_its_own_thread(host, reach, name_header, workers):
+    client = reach(host, f'{{"workers": {workers}, "limits": {{"call_timeout": 1}}}}', "run")
     get_stuck(client)
     assert "timed out" in error_text_of(client.receive())
     assert client.request("tools/list")["result"]["tools"]
     if workers != "null":
-        assert text_of(client.call("header")) == "none"
+        assert text_of(client.call("header")) == name_header
 
 
 @pytest.mark.parametrize("mode", ["run", "loop"])
-def test_exit_with_calls_in_flight_keeps_its_status(host, talk_to, mode):
-    client = talk_to(host, '{"workers": 3}', mode)
+def test_exit_with_calls_in_flight_keeps_its_status(host, reach, transport, mode):
+    client = reach(host, '{"workers": 3}', mode)
     get_stuck(client)
     calls = [tool_call("quit" if id == 50 else "header", id=id) for id in range(2, 100)]
-    client.write(b"".join(client.encode(call) + b"\n" for call in calls))
+    if transport == "stdio":
+        client.write(b"".join(client.encode(call) + b"\n" for call in calls))
+    else:
+        with suppress(ConnectionError):  # It may be gone before the last is sent.
+            for call in calls:
+                client.post(call)
     assert (client.server.wait(), client.server.stderr) == (5, "stuck\n")
 
 
-def test_a_forked_child_exits_and_its_parent_goes_on_with_its_calls(host, talk_to):
-    client = talk_to(host, '{"workers": 3, "limits": {"eof_grace": 0}}', "run")
+def test_a_forked_child_exits_and_its_parent_goes_on_with_its_calls(host, reach, transport, name_header):
+    client = reach(host, '{"workers": 3, "limits": {"eof_grace": 0, "drain": 0}}', "run")
     get_stuck(client)
     calls = {id: "header" if id % 10 else "fork" for id in range(2, 100)}
     for id, tool in calls.items():
         client.start(id, tool)
     answers = {answer["id"]: text_of(answer) for answer in (client.receive() for _ in calls)}
-    assert answers == {id: "none" if tool == "header" else "exited" for id, tool in calls.items()}
+    assert answers == {id: name_header if tool == "header" else "exited" for id, tool in calls.items()}
+    if transport == "http":
+        client.server.child.terminate()
+        assert "shutting down" in error_text_of(client.receive())
+        assert client.server.wait() == 0
     client.finish(quiet=False)
 
 

@@ -173,6 +173,12 @@ async fn a_handler_that_blocks_for_ever_times_out_and_holds_up_no_other() {
     let client = Client::connect(&server).await.unwrap();
     assert!(text(&client.call_tool("blocks", json!({})).await.unwrap()).contains("timed out"));
     assert_eq!(text(&client.call_tool("quick", json!({})).await.unwrap()), "served");
+
+    let listener = server.listen("127.0.0.1:0").await.unwrap();
+    for (tool, answer) in [("blocks", "timed out"), ("quick", "served")] {
+        let response = post(listener.address(), tool).await;
+        assert!(response.contains(answer), "{response}");
+    }
 }
 
 #[tokio::test]
