@@ -1,12 +1,14 @@
 """The pipes themselves: framing, bursts and the ways in which they end."""
 
+import json
+import os
 import signal
 import time
 
 import pytest
 from harness.client import Client
-from harness.processes import Process
-from harness.protocol import FOREVER_MS, MODERN, echo, text_of, tool_call
+from harness.processes import ENGINE_ONLY, Process, eventually
+from harness.protocol import FOREVER_MS, MODERN, echo, error_text_of, text_of, tool_call
 
 
 def test_what_a_handler_prints_stays_out_of_stdout(stdio, revision):
@@ -85,6 +87,33 @@ def test_a_burst_is_slowed_not_refused(stdio, revision):
     client.finish()
 
 
+@ENGINE_ONLY
+@pytest.mark.parametrize("output", ["file", "pipe"])
+def test_quick_answers_of_a_burst_do_not_wait_for_its_slow_calls(lang, own, tmp_path, output):
+    class WritingToFile(Process):
+        def command(self, lang, arguments):
+            return ["sh", "-c", 'exec "$@" >"$0"', path, *super().command(lang, arguments)]
+
+    (path := tmp_path / "output").touch()
+    server = own((WritingToFile if output == "file" else Process)(lang))
+    reader = own(path.open("rb")) if output == "file" else server.child.stdout
+    os.set_blocking(reader.fileno(), False)
+    encode, slow, written = Client(server, MODERN).encode, {0, 50, 99}, bytearray()
+    calls = [
+        tool_call("sleep", {"ms": FOREVER_MS}, id=id) if id in slow else echo(id=id) for id in range(100)
+    ]
+    server.child.stdin.write(b"".join(encode(call) + b"\n" for call in calls))
+    server.child.stdin.flush()
+
+    def are_written():
+        written.extend(reader.read() or b"")
+        return written.count(b"\n") >= len(calls) - len(slow)
+
+    eventually(are_written, "the quick answers")
+    answers = {answer["id"]: text_of(answer) for answer in map(json.loads, written.splitlines())}
+    assert answers == dict.fromkeys(set(range(100)) - slow, "hi")
+
+
 def test_cancellations_get_through_a_full_server(stdio, revision):
     client = stdio(revision, "limits = { calls = 2, slow_call = 600 }").open()
     for id in range(10):
@@ -118,5 +147,14 @@ def test_a_signal_lets_calls_finish(stdio, revision, stop):
     client.await_count("started", "sleep", 1)
     client.server.child.send_signal(stop)
     assert text_of(client.receive()) == "slept"
+    assert client.server.wait() == 0
+    client.finish()
+
+
+def test_a_signal_ends_the_process_with_a_call_that_outlasts_the_drain(stdio):
+    client = stdio(MODERN, "limits.drain = 0").open()
+    client.start_endless(1)
+    client.server.child.terminate()
+    assert "shutting down" in error_text_of(client.receive())
     assert client.server.wait() == 0
     client.finish()
