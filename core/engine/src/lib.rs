@@ -39,7 +39,7 @@ pub use api::Json;
 pub use api::{
     Arguments, Builder, Client, ClientError, Completion, Content, Context, Elicited, Error, Handles,
     InputRequired, IntoOutput, Listener, Message, Method, Next, Prompt, Question, Resource, Response, Result,
-    Server, Task, TaskEvent, Tool, ToolResult,
+    Server, Service, Task, TaskEvent, Tool, ToolResult,
 };
 pub use call::{CallInfo, CallState, CancelReason, Kind};
 pub use config::Config;
@@ -47,4 +47,5 @@ pub use error::{SetupError, SetupErrorKind};
 pub use principal::Principal;
 pub use state::HandleOptions;
 pub use trace::TraceContext;
+pub use transport::http::ResponseBody;
 pub use trunnion_protocol::level::Level;

@@ -109,6 +109,11 @@ impl Context {
         self.call.headers()
     }
 
+    /// An extension of the HTTP request that reached a [`Service`](crate::Service). A task has none.
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+        self.call.extension()
+    }
+
     /// The authenticated caller.
     pub fn principal(&self) -> Option<&Principal> {
         self.call.principal()

@@ -13,6 +13,7 @@ mod middleware;
 mod output;
 mod questions;
 mod server;
+mod service;
 mod tasks;
 
 pub use arguments::Arguments;
@@ -28,4 +29,5 @@ pub use output::IntoOutput;
 pub use output::Json;
 pub use questions::{Elicited, InputRequired, Question};
 pub use server::{Builder, Listener, Server};
+pub use service::Service;
 pub use tasks::{Task, TaskEvent};

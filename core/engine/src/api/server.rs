@@ -190,11 +190,7 @@ impl Server {
     pub async fn listen(&self, address: impl Display) -> Result<Listener, SetupError> {
         let listener =
             crate::transport::http::Listener::bind(&self.engine, &Handle::current(), &address.to_string())?;
-        let (address, stop, all_stopped) = (listener.address, Arc::new(Notify::new()), self.engine.stopped());
-        let this_stopped = stop.clone().notified_owned();
-        let stopped = async {
-            tokio::select! { () = this_stopped => {}, () = all_stopped => {} }
-        };
+        let (address, (stop, stopped)) = (listener.address, self.stopper());
         Ok(Listener {
             address,
             stop,
@@ -205,6 +201,15 @@ impl Server {
     /// Begins an orderly stop of everything that the server is serving now.
     pub fn stop(&self) {
         self.engine.stop();
+    }
+
+    /// A way to stop one transport, and what ends at that or at [`stop`](Self::stop).
+    pub(super) fn stopper(&self) -> (Arc<Notify>, impl Future<Output = ()> + Send + use<>) {
+        let (stop, all_stopped) = (Arc::new(Notify::new()), self.engine.stopped());
+        let this_stopped = stop.clone().notified_owned();
+        (stop, async {
+            tokio::select! { () = this_stopped => {}, () = all_stopped => {} }
+        })
     }
 
     async fn run(&self, asked: Transport) -> Result<(), SetupError> {

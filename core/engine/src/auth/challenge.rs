@@ -9,7 +9,7 @@ use super::Denial;
 use crate::config::{self, ALGORITHMS, Config};
 use crate::net::web_url;
 
-const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Where a method takes `arrived_at`, that is the endpoint's URL by the request, for a server that has not named its own.
 pub(crate) struct Resource {

@@ -21,7 +21,7 @@ use trunnion_protocol::error::RpcError;
 
 pub(crate) use self::access::{Access, Verdict};
 use self::cache::Cache;
-pub(crate) use self::challenge::Resource;
+pub(crate) use self::challenge::{METADATA_PATH, Resource};
 pub(crate) use self::dpop::Proof;
 use self::introspection::Introspector;
 use self::jwt::JwtVerifier;

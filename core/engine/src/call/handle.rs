@@ -106,6 +106,11 @@ impl Call {
         Raw::scanned(&self.0.job.request.meta)
     }
 
+    /// What a mount's application has attached to the HTTP request. A task has nothing.
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+        self.0.job.request.extensions.as_ref()?.get()
+    }
+
     /// The HTTP request's headers.
     pub fn headers(&self) -> Option<&HeaderMap> {
         self.0.job.request.headers.as_deref()

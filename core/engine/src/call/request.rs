@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{Extensions, HeaderMap};
 use trunnion_protocol::json::Raw;
 use trunnion_protocol::level::Level;
 use trunnion_protocol::params::{CLIENT_CAPABILITIES, CLIENT_INFO};
@@ -27,6 +27,7 @@ pub(crate) struct Request {
     /// A modern request's own level. A legacy client's is its peer's.
     pub log_level: Option<Level>,
     pub headers: Option<Arc<HeaderMap>>,
+    pub extensions: Option<Arc<Extensions>>,
     pub peer: Option<Arc<Peer>>,
     pub principal: Option<Arc<Principal>>,
     pub task: Option<Tasking>,
@@ -54,6 +55,7 @@ impl Request {
             retry: None,
             log_level: None,
             headers,
+            extensions: None,
             peer: None,
             principal,
             task: None,

@@ -27,6 +27,7 @@
 
 mod check;
 mod client;
+mod exchange;
 mod operator;
 mod queue;
 mod serving;
@@ -39,6 +40,7 @@ pub use trunnion_protocol::level::Level;
 
 pub use self::check::check_config;
 pub use self::client::{Client, Dialling};
+pub use self::exchange::{Arrival, Exchange, Step};
 pub use self::operator::{MAX_PAGE, Operator, Page};
 pub use self::queue::Queue;
 pub use self::serving::Serving;
@@ -56,6 +58,7 @@ pub use crate::principal::Principal;
 use crate::server::Engine;
 pub use crate::state::HandleOptions;
 pub use crate::transport::Transport;
+pub use crate::transport::http::Route;
 
 /// A server. It has no thread until it is started or connected to, so a process may fork before that.
 #[derive(Clone)]

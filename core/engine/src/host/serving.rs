@@ -10,10 +10,13 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
 use super::{Host, SetupError, Transport};
+use crate::transport::Opened;
+use crate::transport::http::Mount;
 
 /// A running transport. Dropping it stops the transport, without waiting.
 pub struct Serving {
     address: Option<SocketAddr>,
+    pub(super) mount: Option<Mount>,
     stop: Arc<Notify>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -31,14 +34,17 @@ impl Host {
     ) -> Result<Serving, SetupError> {
         let runtime = new_runtime(self.config().io_threads)?;
         let opened = transport.open(&self.engine, runtime.handle())?;
-        Serving::spawn(opened.address(), |stop| {
+        let mount = if let Opened::Mount(mount) = &opened { Some(mount.clone()) } else { None };
+        let mut serving = Serving::spawn(opened.address(), |stop| {
             move || {
                 // The host must hear of the end even after a fault in the engine, or it would wait for ever.
                 _ = catch_unwind(AssertUnwindSafe(|| runtime.block_on(opened.serve(stop.notified()))));
                 drop(runtime);
                 on_stopped();
             }
-        })
+        })?;
+        serving.mount = mount;
+        Ok(serving)
     }
 }
 
@@ -63,7 +69,7 @@ impl Serving {
         let stop = Arc::new(Notify::new());
         let thread = std::thread::Builder::new().name("trunnion".into()).spawn(work(stop.clone()));
         let thread = thread.map_err(|fault| SetupError::io("start the engine's thread", fault))?;
-        Ok(Self { address, stop, thread: Mutex::new(Some(thread)) })
+        Ok(Self { address, mount: None, stop, thread: Mutex::new(Some(thread)) })
     }
 
     /// Where an HTTP transport listens.

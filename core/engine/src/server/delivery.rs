@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{Extensions, HeaderMap};
 use trunnion_protocol::message::Request;
 use trunnion_protocol::method::Method;
 use trunnion_protocol::outgoing::Reply;
@@ -35,9 +35,15 @@ pub(crate) struct Caller {
     pub transport: &'static str,
     pub address: Option<IpAddr>,
     pub grant: Option<Arc<Grant>>,
+    /// What a mount's application has attached to the request.
+    pub extensions: Option<Arc<Extensions>>,
 }
 
 impl Caller {
+    pub fn new(transport: &'static str, address: Option<IpAddr>) -> Self {
+        Self { transport, address, grant: None, extensions: None }
+    }
+
     pub fn principal(&self) -> Option<&Arc<Principal>> {
         self.grant.as_ref().map(|grant| &grant.principal)
     }

@@ -105,6 +105,7 @@ impl Engine {
             }),
             log_level: admitted.log_level,
             headers: delivery.headers,
+            extensions: delivery.caller.extensions.clone(),
             peer: admitted.peer.cloned(),
             principal: delivery.caller.principal().cloned(),
             budget: delivery.caller.inbound(delivery.origin).clone(),

@@ -94,6 +94,7 @@ impl StoredRequest {
             retry: None,
             log_level: None,
             headers: None,
+            extensions: None,
             peer,
             principal: self.principal,
             task: Some(Tasking::Inside(keeper)),

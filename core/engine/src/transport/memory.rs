@@ -32,9 +32,8 @@ impl Link {
         Self {
             connection: Connection::new(run.engine.clone(), sink.clone()),
             caller: Caller {
-                transport: "memory",
-                address: None,
                 grant: principal.map(|principal| Grant::new(principal, &run.engine.accounts)),
+                ..Caller::new("memory", None)
             },
             sink,
             run,

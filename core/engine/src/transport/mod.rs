@@ -20,12 +20,15 @@ pub enum Transport {
     Stdio,
     /// Streamable HTTP at a `host:port`.
     Http(String),
+    /// Streamable HTTP inside the host's own web server, through [`Serving::exchange`](crate::host::Serving::exchange).
+    Mount,
 }
 
 /// A transport that has its port or its descriptors. Failing to get those is the only way that it can fail.
 pub(crate) enum Opened {
     Stdio(stdio::Stdio),
     Http(http::Listener),
+    Mount(http::Mount),
 }
 
 impl Transport {
@@ -39,6 +42,7 @@ impl Transport {
         match self {
             Self::Stdio => stdio::Stdio::open(engine, runtime).map(Opened::Stdio),
             Self::Http(address) => http::Listener::bind(engine, runtime, address).map(Opened::Http),
+            Self::Mount => http::Mount::open(engine, runtime).map(Opened::Mount),
         }
     }
 }
@@ -46,7 +50,7 @@ impl Transport {
 impl Opened {
     pub fn address(&self) -> Option<SocketAddr> {
         match self {
-            Self::Stdio(_) => None,
+            Self::Stdio(_) | Self::Mount(_) => None,
             Self::Http(listener) => Some(listener.address),
         }
     }
@@ -56,6 +60,7 @@ impl Opened {
         match self {
             Self::Stdio(stdio) => stdio.serve(stop).await,
             Self::Http(listener) => listener.serve(stop).await,
+            Self::Mount(mount) => mount.serve(stop).await,
         }
         _ = tokio::task::spawn_blocking(crate::log::flush).await;
     }

@@ -1,13 +1,15 @@
 //! Reading a request's body within the limits on size and time.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::header::{EXPECT, HeaderMap};
-use http_body::Body as _;
+use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt as _;
-use hyper::body::Incoming;
+use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::timeout;
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::json::IdFinder;
@@ -23,6 +25,55 @@ const ID_PATIENCE: Duration = Duration::from_millis(500);
 /// How long the rest of a refused body is read and thrown away.
 const DISCARD_PATIENCE: Duration = Duration::from_secs(5);
 
+pub(crate) enum Incoming {
+    Socket(hyper::body::Incoming),
+    Mounted(UnsyncBoxBody<Bytes, ()>),
+}
+
+impl Incoming {
+    pub fn mounted(body: impl Body + Send + 'static) -> Self {
+        Self::Mounted(UnsyncBoxBody::new(InBytes(Box::pin(body))))
+    }
+
+    fn least_bytes(&self) -> u64 {
+        match self {
+            Self::Socket(body) => body.size_hint().lower(),
+            Self::Mounted(body) => body.size_hint().lower(),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Socket(body) => body.is_end_stream(),
+            Self::Mounted(body) => body.is_end_stream(),
+        }
+    }
+}
+
+/// Any application's body. `map_frame` would do, but it forgets the length.
+struct InBytes<B>(Pin<Box<B>>);
+
+impl<B: Body> Body for InBytes<B> {
+    type Data = Bytes;
+    type Error = ();
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, ()>>> {
+        let in_bytes = |mut data: B::Data| data.copy_to_bytes(data.remaining());
+        self.0.as_mut().poll_frame(context).map_ok(|frame| frame.map_data(in_bytes)).map_err(drop)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
 enum Fault {
     /// With what had been read by then.
     TooLarge(Vec<Bytes>),
@@ -36,7 +87,7 @@ pub(super) async fn read(
     budget: &Arc<Budget>,
 ) -> Result<Bytes, Refusal> {
     let too_large = || RpcError::too_large(limits.message_bytes);
-    let fault = if body.size_hint().lower() > limits.message_bytes as u64 {
+    let fault = if body.least_bytes() > limits.message_bytes as u64 {
         if headers.contains_key(EXPECT) {
             return Err(too_large().into());
         }
@@ -114,10 +165,14 @@ async fn find_id(start: Vec<Bytes>, rest: &mut Incoming) -> Option<String> {
 }
 
 async fn next(body: &mut Incoming) -> Result<Option<Bytes>, RpcError> {
-    match body.frame().await {
+    let frame = match body {
+        Incoming::Socket(body) => body.frame().await.map(|frame| frame.map_err(drop)),
+        Incoming::Mounted(body) => body.frame().await,
+    };
+    match frame {
         None => Ok(None),
         // Trailers hold no data.
         Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(_)) => Err(RpcError::parse_error("the body is incomplete or badly framed")),
+        Some(Err(())) => Err(RpcError::parse_error("the body is incomplete or badly framed")),
     }
 }

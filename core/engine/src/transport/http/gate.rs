@@ -2,26 +2,31 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http::header::{ALLOW, AUTHORIZATION, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use trunnion_protocol::error::RpcError;
 
 use super::access::{self, only, scheme_and_token};
-use super::body;
+use super::body::{self, Incoming};
 use super::link::{Link, Proxies};
 use super::probes::{self, Probe};
 use super::response::{self, Body};
+use super::route::{Route, same_path};
 use super::service::Service;
 use crate::auth::{Credentials, Denial, Grant, Proof};
 use crate::budget::Budget;
 use crate::config::secret;
 use crate::error::SetupError;
 use crate::net::headers::SESSION_ID;
-use crate::server::{Caller, Run};
+use crate::principal::Principal;
+use crate::server::{Caller, Ending, Run};
 use crate::store::Mark;
+
+/// The least time that last answers get to be written.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(super) struct Gate {
     pub service: Service,
@@ -49,13 +54,15 @@ impl Gate {
     pub async fn handle(&self, request: Request<Incoming>, link: &Link) -> Response<Body> {
         let (engine, (mut parts, incoming)) = (&self.service.run.engine, request.into_parts());
         let config = &engine.config.http;
-        if let Some(probe) = probes::find(&parts, config) {
+        if let Some(probe) = probes::find(&parts, config, &link.route) {
             return Box::pin(self.probe(probe, &parts, link)).await;
         }
-        let mut caller =
-            Caller { transport: "http", address: self.proxies.address(link, &parts.headers), grant: None };
+        let mut caller = Caller::new("http", self.proxies.address(link, &parts.headers));
+        caller.extensions =
+            (!parts.extensions.is_empty()).then(|| Arc::new(std::mem::take(&mut parts.extensions)));
+        let endpoint = link.route.endpoint(parts.uri.path(), &config.path);
         let (origin, screened) = match access::check(&parts, config, link) {
-            Ok(origin) => (origin, self.screen(&parts, link, &caller)),
+            Ok(origin) => (origin, self.screen(&parts, &endpoint, link, &caller)),
             Err(forbidden) => (None, Some(self.service.refuse(forbidden, &caller))),
         };
         let is_dpop =
@@ -64,19 +71,22 @@ impl Gate {
 
         let url = |path: &str| self.proxies.url(link, &parts.uri, &headers, path);
         let mut turn = None;
-        let screened = match screened {
-            None if engine.auth.is_on() => match self.authenticate(&parts, &headers, link, url).await {
-                Ok(grant) => {
-                    turn = caller.grant.insert(grant).account.connections.take_one();
-                    let crowded = || RpcError::at_capacity("limits.connections_per_principal");
-                    turn.is_none().then(|| self.service.refuse(crowded(), &caller))
-                }
-                Err(denial) => {
-                    let challenge = engine.auth.resource.challenge(&denial, is_dpop, &url(&config.path));
-                    Some(challenging(self.service.refuse(RpcError::from(&denial), &caller), challenge))
-                }
-            },
-            screened => screened,
+        let verdict = match &screened {
+            None if engine.auth.is_on() => Some(self.authenticate(&parts, &headers, link, url).await),
+            None => self.vouched_for(&caller),
+            Some(_) => None,
+        };
+        let screened = match verdict {
+            Some(Ok(grant)) => {
+                turn = caller.grant.insert(grant).account.connections.take_one();
+                let crowded = || RpcError::at_capacity("limits.connections_per_principal");
+                turn.is_none().then(|| self.service.refuse(crowded(), &caller))
+            }
+            Some(Err(denial)) => {
+                let challenge = engine.auth.resource.challenge(&denial, is_dpop, &url(&endpoint));
+                Some(challenging(self.service.refuse(RpcError::from(&denial), &caller), challenge))
+            }
+            None => screened,
         };
         let mut response = match screened {
             None => self.service.handle(&parts.method, &headers, incoming, &caller).await,
@@ -86,17 +96,15 @@ impl Gate {
             }
         };
         if let Some(scopes) = response::missing_scopes(&response) {
-            response = challenging(
-                response,
-                Some(engine.auth.resource.step_up(&scopes, is_dpop, &url(&config.path))),
-            );
+            response =
+                challenging(response, Some(engine.auth.resource.step_up(&scopes, is_dpop, &url(&endpoint))));
         } else if response.status() == StatusCode::UNAUTHORIZED
             && caller.principal().is_some_and(|principal| principal.has_expired())
         {
             // The token ran out while its request waited.
             let expired = Denial::BadToken("The token has expired");
             response =
-                challenging(response, engine.auth.resource.challenge(&expired, is_dpop, &url(&config.path)));
+                challenging(response, engine.auth.resource.challenge(&expired, is_dpop, &url(&endpoint)));
         }
         response.body_mut().keep(turn);
         if response.status() == StatusCode::METHOD_NOT_ALLOWED {
@@ -115,23 +123,40 @@ impl Gate {
     }
 
     /// The answer on a connection beyond the limit. A server that is full is alive, and must not be restarted for it.
-    pub fn turn_away(&self, request: Option<&Parts>, peer: IpAddr) -> Response<Body> {
-        if let Some(Probe::Health) =
-            request.and_then(|request| probes::find(request, &self.service.run.engine.config.http))
-        {
+    pub fn turn_away(&self, request: Option<&Parts>, peer: Option<IpAddr>, route: &Route) -> Response<Body> {
+        let config = &self.service.run.engine.config.http;
+        if let Some(Probe::Health) = request.and_then(|request| probes::find(request, config, route)) {
             return probes::plain(StatusCode::OK, "ok");
         }
-        let caller = Caller { transport: "http", address: Some(peer.to_canonical()), grant: None };
+        let caller = Caller::new("http", peer.map(|peer| peer.to_canonical()));
         self.service.refuse(RpcError::at_capacity("limits.connections"), &caller)
     }
 
+    /// Ends the streams and drains the calls. The last answers then get what is left of `limits.drain`.
+    pub async fn end(&self, all_written: impl Future<Output = ()>) {
+        let began = Instant::now();
+        self.service.sessions.end_news();
+        self.service.run.drain(Ending::Stopped).await;
+        let left = self.service.run.engine.config.limits.drain.saturating_sub(began.elapsed());
+        _ = tokio::time::timeout(left.max(LAST_WORDS), all_written).await;
+    }
+
     /// The answer to a request that needs no credentials to get it.
-    fn screen(&self, request: &Parts, link: &Link, caller: &Caller) -> Option<Response<Body>> {
+    fn screen(
+        &self,
+        request: &Parts,
+        endpoint: &str,
+        link: &Link,
+        caller: &Caller,
+    ) -> Option<Response<Body>> {
         let Run { engine, origin, .. } = &self.service.run;
-        let (path, endpoint) = (request.uri.path(), &engine.config.http.path);
-        let is_endpoint = path.trim_end_matches('/') == endpoint.trim_end_matches('/');
-        let is_metadata =
-            !is_endpoint && engine.auth.is_on() && engine.auth.resource.is_metadata_path(path, endpoint);
+        let is_endpoint = same_path(request.uri.path(), endpoint);
+        let is_metadata = !is_endpoint
+            && engine.auth.is_on()
+            && link
+                .route
+                .metadata(request.uri.path())
+                .is_some_and(|path| engine.auth.resource.is_metadata_path(path, endpoint));
         Some(match request.method {
             Method::OPTIONS if is_endpoint || is_metadata => {
                 let mut response = response::empty(StatusCode::NO_CONTENT);
@@ -154,6 +179,16 @@ impl Gate {
                 self.service.refuse(RpcError::shutting_down(), caller)
             }
             _ => return None,
+        })
+    }
+
+    /// The caller whom a mount's application has authenticated by its own means.
+    fn vouched_for(&self, caller: &Caller) -> Option<Result<Arc<Grant>, Denial>> {
+        let principal = caller.extensions.as_ref()?.get::<Principal>()?;
+        Some(match principal.clone().checked() {
+            Ok(principal) if principal.has_expired() => Err(Denial::BadToken("The token has expired")),
+            Ok(principal) => Ok(Grant::new(principal, &self.service.run.engine.accounts)),
+            Err(_) => Err(Denial::BadToken("The caller has neither a subject nor a client id")),
         })
     }
 

@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use sha2::{Digest as _, Sha256};
 
 use super::access::only;
+use super::route::Route;
 use crate::config::{Http, network};
 
 /// What holds for every request of one connection.
@@ -18,6 +19,7 @@ pub(super) struct Link {
     pub peer: Option<IpAddr>,
     pub on_loopback: bool,
     pub is_tls: bool,
+    pub route: Route,
     /// The thumbprint of the peer's certificate.
     pub certificate: Option<String>,
     /// The first `Host` that was allowed, which nearly every later request repeats.

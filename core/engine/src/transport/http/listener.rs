@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs as _};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
@@ -18,22 +18,24 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
+use super::body::Incoming;
 use super::gate::Gate;
 use super::link::Link;
 use super::patience::Impatient;
+use super::route::Route;
 use super::spares::Spares;
 use super::tls::Acceptor;
 use crate::config::seconds::unless_off;
 use crate::error::SetupError;
 use crate::log;
-use crate::server::{Ending, Engine, Run};
+use crate::server::{Engine, Run};
 
 const BACKLOG: u32 = 4096;
 /// Bounds a request's headers, and what a connection buffers beside `limits.buffered_bytes`.
 const BUFFER_BYTES: usize = 64 << 10;
 /// Connections over the limit that are being told so. Any more are just closed.
 const MAX_REFUSING: usize = 128;
-/// The time that a refused connection gets, and the least that last answers get to be written.
+/// The time that a refused connection gets.
 const PARTING: Duration = Duration::from_secs(1);
 /// The pause after `accept` fails, as it does while even the spare descriptors are in use.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -80,15 +82,8 @@ impl Listener {
             () = service.sessions.sweep_for_ever() => {}
             () = stop => {}
         }
-        let began = Instant::now();
         closing.send_replace(());
-        service.sessions.end_news();
-        service.run.drain(Ending::Stopped).await;
-        let left = service.run.engine.config.limits.drain.saturating_sub(began.elapsed());
-        _ = tokio::time::timeout(left.max(PARTING), async {
-            while connections.join_next().await.is_some() {}
-        })
-        .await;
+        gate.end(async { while connections.join_next().await.is_some() {} }).await;
         connections.shutdown().await;
     }
 }
@@ -127,7 +122,7 @@ async fn accept(
                 });
             }
             // A handshake is too dear to spend on saying no.
-            Ok((_, peer)) if tls.is_some() => drop(gate.turn_away(None, peer.ip())),
+            Ok((_, peer)) if tls.is_some() => drop(gate.turn_away(None, Some(peer.ip()), &Route::Own)),
             Ok((stream, peer)) => {
                 if let Ok(permit) = refusing.clone().try_acquire_owned() {
                     let refusal = refuse(stream, gate.clone(), peer.ip());
@@ -152,7 +147,7 @@ async fn serve_connection(
         stream.peer_addr().ok().map(|peer| peer.ip()),
         unless_off(gate.service.run.engine.config.limits.read_timeout),
     );
-    let stream = Impatient::new(stream, patience, gate.service.run.engine.accounts.whole.unread.clone());
+    let stream = Impatient::new(stream, gate.service.run.engine.clone());
     let (socket, certificate): (Box<dyn Socket>, _) = match &tls {
         None => (Box::new(stream), None),
         Some(tls) => {
@@ -164,11 +159,18 @@ async fn serve_connection(
             accepted
         }
     };
-    let link = &Link { peer, on_loopback, is_tls: tls.is_some(), certificate, allowed_host: OnceLock::new() };
+    let link = &Link {
+        peer,
+        on_loopback,
+        is_tls: tls.is_some(),
+        route: Route::Own,
+        certificate,
+        allowed_host: OnceLock::new(),
+    };
     let (gate, has_request) = (&*gate, &AtomicBool::new(false));
-    let handle = service_fn(|request| async move {
+    let handle = service_fn(|request: http::Request<_>| async move {
         has_request.store(true, Ordering::Relaxed);
-        Ok::<_, Infallible>(gate.handle(request, link).await)
+        Ok::<_, Infallible>(gate.handle(request.map(Incoming::Socket), link).await)
     });
     let mut connection = pin!(
         http1::Builder::new()
@@ -192,7 +194,7 @@ async fn refuse(stream: TcpStream, gate: Arc<Gate>, peer: IpAddr) {
     let handle = service_fn(|request: http::Request<hyper::body::Incoming>| async {
         let (head, mut body) = request.into_parts();
         while let Some(Ok(_)) = http_body_util::BodyExt::frame(&mut body).await {}
-        let mut response = gate.turn_away(Some(&head), peer);
+        let mut response = gate.turn_away(Some(&head), Some(peer), &Route::Own);
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         Ok::<_, Infallible>(response)
     });

@@ -1,46 +1,51 @@
-//! A socket that gives up on a client which has stopped reading, so that its response is not held for ever.
+//! Giving up on a client which has stopped reading, so that its response is not held for ever.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, maybe_done};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::Sleep;
 
-use crate::budget::Budget;
+use crate::config::seconds::unless_off;
+use crate::server::Engine;
 
 /// A stall is looked at this many times. While unread answers hold others back, the first look ends it.
 const LOOKS: u32 = 30;
 /// Up to this size, a copy and `send` cost less than `writev`.
 const JOINED_BYTES: usize = 1024;
 
+/// Ends when a response that makes no progress has been waited for long enough.
+pub(super) fn giving_up(engine: &Engine) -> impl Future<Output = ()> + Send + use<> {
+    let patience = unless_off(engine.config.limits.read_timeout).unwrap_or(Duration::MAX);
+    let unread = engine.accounts.whole.unread.clone();
+    async move {
+        for _ in 0..LOOKS {
+            tokio::time::sleep(patience / LOOKS).await;
+            if unread.is_spent() {
+                return;
+            }
+        }
+    }
+}
+
 pub(super) struct Impatient {
     socket: TcpStream,
-    patience: Duration,
-    unread: Arc<Budget>,
-    /// While writing makes no progress: the looks so far, and the wait for the next.
-    stall: Option<(u32, Pin<Box<Sleep>>)>,
+    engine: Arc<Engine>,
+    /// While writing makes no progress.
+    stall: Option<BoxFuture<'static, ()>>,
 }
 
 impl Impatient {
-    pub fn new(socket: TcpStream, patience: Option<Duration>, unread: Arc<Budget>) -> Self {
-        Self { socket, patience: patience.unwrap_or(Duration::MAX), unread, stall: None }
+    pub fn new(socket: TcpStream, engine: Arc<Engine>) -> Self {
+        Self { socket, engine, stall: None }
     }
 
     fn poll_giving_up(&mut self, task: &mut Context<'_>) -> Poll<()> {
-        let pause = || tokio::time::sleep(self.patience / LOOKS);
-        let (looks, next_look) = self.stall.get_or_insert_with(|| (0, Box::pin(pause())));
-        loop {
-            ready!(next_look.as_mut().poll(task));
-            *looks += 1;
-            if *looks >= LOOKS || self.unread.is_spent() {
-                return Poll::Ready(());
-            }
-            next_look.set(pause());
-        }
+        self.stall.get_or_insert_with(|| Box::pin(maybe_done(giving_up(&self.engine)))).as_mut().poll(task)
     }
 }
 

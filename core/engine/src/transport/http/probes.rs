@@ -8,6 +8,7 @@ use super::access::{self, scheme_and_token};
 use super::gate::Gate;
 use super::link::Link;
 use super::response::{self, Body};
+use super::route::Route;
 use crate::config::Http;
 use crate::server::Run;
 use crate::store::Mark;
@@ -19,13 +20,15 @@ pub(super) enum Probe {
     Metrics,
 }
 
-pub(super) fn find(request: &Parts, config: &Http) -> Option<Probe> {
+pub(super) fn find(request: &Parts, config: &Http, route: &Route) -> Option<Probe> {
     let paths =
         [(&config.health, Probe::Health), (&config.ready, Probe::Ready), (&config.metrics, Probe::Metrics)];
     let is_read = matches!(request.method, Method::GET | Method::HEAD);
     paths
         .into_iter()
-        .find(|(path, _)| is_read && path.as_deref() == Some(request.uri.path()))
+        .find(|(path, _)| {
+            is_read && path.as_deref().is_some_and(|path| route.leads_to(request.uri.path(), path))
+        })
         .map(|(_, probe)| probe)
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use http::header::{HeaderMap, HeaderValue};
 
 use http::{Method, Response, StatusCode};
-use hyper::body::Incoming;
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::json::{Raw, Type};
 use trunnion_protocol::message::{self, Message, Refusal};
@@ -14,7 +13,7 @@ use trunnion_protocol::outgoing::{self, Reply};
 use trunnion_protocol::params::Params;
 use trunnion_protocol::revision::Revision;
 
-use super::body;
+use super::body::{self, Incoming};
 use super::enveloped::Legacy;
 use super::negotiate::{self, Accepts};
 use super::response::{self, Body, Hold};

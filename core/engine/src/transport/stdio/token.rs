@@ -23,7 +23,7 @@ impl Bearer {
             .ok()
             .map(|token| token.trim().to_owned())
             .filter(|token| !token.is_empty());
-        Self { caller: Caller { transport: "stdio", address: None, grant: None }, token, verdict: None }
+        Self { caller: Caller::new("stdio", None), token, verdict: None }
     }
 
     /// Brings `caller` up to date, or gives the answer that each request gets for now.

@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use http::header::HeaderMap;
 use http::{Method, Response, StatusCode};
-use hyper::body::Incoming;
 use trunnion_protocol::envelope::Intent;
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::message::Refusal;
 use trunnion_protocol::outgoing;
 
 pub(super) use self::legacy::Legacy;
-use super::body;
+use super::body::{self, Incoming};
 use super::negotiate::{self, Accepts};
 use super::response::{self, Body, Hold};
 use super::service::Service;
