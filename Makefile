@@ -32,6 +32,7 @@ test-rust:
 test-outside: tools build
 	scripts/tools valgrind postgres nginx
 	cargo build --locked --manifest-path ffi/header/Cargo.toml
+	cargo build --locked --workspace --example fixture-axum
 	$(VENV)/pytest tests -n 3
 
 test-python: tools build

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "durability.stores")
+pytest.register_assert_rewrite("harness", "conformance.runner", "durability.stores")
 
 from durability.stores import PostgresStore, SqliteStore  # noqa: E402
 from harness.http import HttpClient  # noqa: E402
