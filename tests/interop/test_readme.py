@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness.processes import LANGUAGES, TESTS
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 ROOT = TESTS.parent
 
@@ -52,3 +52,17 @@ def test_the_configuration_file(serve, join):
         200,
         403,
     ]
+
+
+@pytest.mark.skipif("python" not in LANGUAGES, reason="TRUNNION_LANGS leaves out python")
+def test_the_page_on_errors(tmp_path):
+    async def share(*requests):
+        server = StdioServerParameters(command=sys.executable, args=["-c", block("docs/errors.md", "python")])
+        with (tmp_path / "log").open("w") as log:
+            async with Client(stdio_client(server, log)) as client:
+                return [await client.call_tool("share", arguments) for arguments in requests]
+
+    meant, bug = asyncio.run(share({"item": "nuts", "people": 2}, {"item": "bolts", "people": 0}))
+    assert (meant.is_error, meant.content[0].text) == (True, "There is no nuts. There are: bolts.")
+    assert bug.is_error and "zero" not in bug.content[0].text.lower()
+    assert "ZeroDivisionError" in (tmp_path / "log").read_text()

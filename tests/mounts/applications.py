@@ -1,7 +1,7 @@
 """The fixture inside an application of a web framework.
 
-Each has the endpoint at `/mcp` and at `/api/mcp`, answers `/hello` itself, vouches for the user that the header
-`X-User` names, and stops in good order on SIGTERM.
+Each has the endpoint at `/mcp` and at `/api/mcp`, answers `/hello` itself, vouches for the user that the
+header `X-User` names, and stops in good order on SIGTERM.
 """
 
 import pytest

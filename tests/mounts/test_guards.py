@@ -4,7 +4,6 @@ import json
 
 from endurance.raw import Caller, head, post
 from harness.issuer import RESOURCE, Issuer
-from harness.patterns import expect
 from harness.processes import eventually
 from harness.protocol import FOREVER_MS, LEGACY, MODERN, echo, text_of, tool_call
 from harness.resources import MIB
@@ -72,7 +71,7 @@ def test_large_slow_and_surplus_requests_are_refused(mount, join, own):
     # The third may itself be the one too many, if a probe overtakes it.
     while (probe := client.post(echo())).status == 200:
         held.append(client.post(tool_call("sleep", {"ms": FOREVER_MS})))
-    expect(probe.message, {"error": {"data": {"limit": "limits.connections"}}})
+    assert (probe.status, b"limits.connections;" in probe.body) == (429, True)
     for call in held:
         call.drop()
     eventually(lambda: client.post(echo()).status == 200, "room again")
