@@ -34,7 +34,8 @@ def test_the_drain_has_an_end(mount, join):
     call = client.post(tool_call("sleep", {"ms": FOREVER_MS}))
     client.await_count("started", "sleep", 1)
     server.child.terminate()
-    assert "error" in call.messages()[-1]
+    result = call.messages()[-1]["result"]
+    assert result["isError"] and "cancelled because the server" in result["content"][0]["text"]
     assert server.wait() in ORDERLY
 
 
