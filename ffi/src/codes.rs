@@ -5,14 +5,14 @@ use trunnion::host::{CancelReason, Kind, Level, SetupError, SetupErrorKind};
 use crate::boundary::status::{TRUNNION_INVALID_CONFIG, TRUNNION_INVALID_DEFINITION, TRUNNION_IO};
 use crate::boundary::{Error, Result};
 
-/// A kind of definition: one of TRUNNION_KIND_*.
+/// A kind of definition: one of TRUNNION_KIND_*, and never 0. Later versions may add kinds.
 pub type KindCode = i32;
 
-pub const TRUNNION_KIND_TOOL: KindCode = 0;
-pub const TRUNNION_KIND_RESOURCE: KindCode = 1;
-pub const TRUNNION_KIND_PROMPT: KindCode = 2;
-pub const TRUNNION_KIND_COMPLETION: KindCode = 3;
-pub const TRUNNION_KIND_METHOD: KindCode = 4;
+pub const TRUNNION_KIND_TOOL: KindCode = 1;
+pub const TRUNNION_KIND_RESOURCE: KindCode = 2;
+pub const TRUNNION_KIND_PROMPT: KindCode = 3;
+pub const TRUNNION_KIND_COMPLETION: KindCode = 4;
+pub const TRUNNION_KIND_METHOD: KindCode = 5;
 
 /// The severity of a log message: one of TRUNNION_LEVEL_*.
 pub type LevelCode = i32;
@@ -61,9 +61,13 @@ pub fn kind_code(kind: Kind) -> KindCode {
     }
 }
 
-/// The engine logs only warnings and errors.
+/// The engine's log has only these three levels.
 pub fn log_level_code(level: Level) -> LevelCode {
-    if level == Level::Warning { TRUNNION_LEVEL_WARNING } else { TRUNNION_LEVEL_ERROR }
+    match level {
+        Level::Info => TRUNNION_LEVEL_INFO,
+        Level::Warning => TRUNNION_LEVEL_WARNING,
+        _ => TRUNNION_LEVEL_ERROR,
+    }
 }
 
 pub fn level(code: LevelCode) -> Result<Level> {

@@ -1,19 +1,18 @@
 //! Where the program's code runs: on a thread that dispatches, or on the library's workers.
 
-use std::io::{self, Read as _, Write as _};
-use std::os::fd::{AsRawFd as _, RawFd};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use once_cell::sync::OnceCell;
 use parking_lot::{Mutex, ReentrantMutex};
 use trunnion::host::{self, Queue};
 
+use crate::bell::Bell;
 use crate::boundary::catch;
 use crate::call::Binding;
+use crate::reminder::Reminder;
 
 /// A dispatch returns after this many events, so that a flood cannot starve the program's own loop.
 const EVENTS_PER_DISPATCH: usize = 256;
@@ -37,24 +36,18 @@ pub struct Executor {
     workers: Option<usize>,
     /// The thread for callbacks, then the workers.
     threads: Mutex<Vec<JoinHandle<()>>>,
-    /// Made on demand, since it costs system calls.
-    bell: Arc<OnceCell<Bell>>,
+    pub bell: Arc<Bell>,
+    reminder: Reminder,
     /// Held by the thread that dispatches, which keeps callbacks one at a time.
     pub turn: ReentrantMutex<()>,
     running_handlers: AtomicUsize,
 }
 
-/// A descriptor that is readable while there may be events.
-struct Bell {
-    reader: UnixStream,
-    writer: UnixStream,
-}
-
 impl Executor {
     pub fn new(workers: Option<usize>) -> Arc<Self> {
-        let bell = Arc::<OnceCell<Bell>>::default();
+        let bell = Arc::new(Bell::new());
         let to_ring = bell.clone();
-        let dispatched = Queue::new(move || to_ring.get().into_iter().for_each(Bell::ring));
+        let dispatched = Queue::new(move || to_ring.ring());
         let queue = || workers.map_or_else(|| dispatched.clone(), |_| Queue::new(|| {}));
         Arc::new(Self {
             calls: queue(),
@@ -63,6 +56,7 @@ impl Executor {
             workers,
             threads: Mutex::default(),
             bell,
+            reminder: Reminder::default(),
             turn: ReentrantMutex::new(()),
             running_handlers: AtomicUsize::new(0),
         })
@@ -81,7 +75,15 @@ impl Executor {
         Ok(())
     }
 
+    /// Notes that it is now up to the program to dispatch.
+    pub fn expect_dispatch(&self) {
+        if self.workers.is_none() {
+            self.reminder.arm();
+        }
+    }
+
     pub fn start_call(&self, binding: Arc<Binding>, call: host::Call) {
+        self.reminder.note_call();
         _ = self.calls.push(Event::Call(binding, call));
     }
 
@@ -100,26 +102,24 @@ impl Executor {
         self.running_handlers.load(Ordering::Relaxed) > 0
     }
 
-    pub fn descriptor(&self) -> io::Result<RawFd> {
-        let bell = self.bell.get_or_try_init(Bell::new)?;
-        // For the events that came before it was there.
-        bell.ring();
-        Ok(bell.reader.as_raw_fd())
-    }
-
     /// Runs the events that are ready, waiting up to `timeout` for the first. The caller holds the turn.
     pub fn dispatch(&self, mut timeout: Option<Duration>) {
-        self.bell.get().into_iter().for_each(Bell::silence);
+        self.reminder.disarm();
+        self.bell.silence();
         for _ in 0..EVENTS_PER_DISPATCH {
             let Some(event) = self.dispatched.pop(timeout) else { return };
+            // The server may have been started while this thread waited.
+            self.reminder.disarm();
             self.run(event);
             timeout = Some(Duration::ZERO);
         }
-        self.bell.get().into_iter().for_each(Bell::ring);
+        self.bell.ring();
     }
 
     /// Runs what is left, and ends the workers.
     pub fn close(&self) {
+        self.reminder.disarm();
+        self.bell.set_callback(None);
         let mut threads = std::mem::take(&mut *self.threads.lock());
         let callback_thread = (!threads.is_empty()).then(|| threads.remove(0));
         for (queue, threads) in [(&self.calls, threads), (&self.callbacks, Vec::from_iter(callback_thread))] {
@@ -143,25 +143,6 @@ impl Executor {
             Event::Callback(callback) => callback(),
             Event::Nudge => {}
         }
-    }
-}
-
-impl Bell {
-    fn new() -> io::Result<Self> {
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        Ok(Self { reader, writer })
-    }
-
-    /// A socket that is full is readable already.
-    fn ring(&self) {
-        _ = (&self.writer).write(&[0]);
-    }
-
-    fn silence(&self) {
-        let mut rings = [0; 64];
-        while (&self.reader).read(&mut rings).is_ok_and(|count| count == rings.len()) {}
     }
 }
 

@@ -6,6 +6,7 @@
 
 #![allow(clippy::missing_safety_doc, reason = "the header states the rules once")]
 
+mod bell;
 mod boundary;
 mod call;
 mod client;
@@ -13,6 +14,7 @@ mod codes;
 mod executor;
 mod json;
 mod observers;
+mod reminder;
 mod server;
 mod signals;
 mod user_data;
@@ -24,4 +26,10 @@ pub const TRUNNION_ABI_VERSION: u32 = 1;
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_abi_version() -> u32 {
     boundary::or_default(|| Some(TRUNNION_ABI_VERSION))
+}
+
+/// The release of the library that is loaded, such as "0.1.0". It lives for ever.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_version() -> boundary::Str {
+    boundary::or_default(|| Some(boundary::Str::lend(concat!(env!("CARGO_PKG_VERSION"), "\0"))))
 }

@@ -43,7 +43,7 @@ impl<F: Copy> Observer<F> {
     }
 
     /// `connect` keeps the engine in step. It is told whether there was a callback before.
-    fn replace(&self, new: Option<(F, UserData)>, connect: impl FnOnce(bool)) {
+    pub fn replace(&self, new: Option<(F, UserData)>, connect: impl FnOnce(bool)) {
         let current = self.0.lock();
         let replaced = current.replace(new.map(Arc::new));
         connect(replaced.is_some());
@@ -53,9 +53,14 @@ impl<F: Copy> Observer<F> {
 
     /// Tells whether there was a callback to give `text` to.
     fn tell(&self, text: &str, call: impl FnOnce(F, Str, *mut c_void)) -> bool {
+        self.run(|callback, data| call(callback, Str::lend(&terminated(text)), data))
+    }
+
+    /// Tells whether there was a callback.
+    pub fn run(&self, call: impl FnOnce(F, *mut c_void)) -> bool {
         let current = self.0.lock();
         let Some(observer) = current.borrow().clone() else { return false };
-        call(observer.0, Str::lend(&terminated(text)), observer.1.pointer());
+        call(observer.0, observer.1.pointer());
         true
     }
 }
@@ -105,8 +110,9 @@ pub extern "C" fn trunnion_server_set_audit_sink(
 }
 
 /// Sends the warnings and errors of every server in the process to `logger`, or with NULL to standard error
-/// again. It runs on a thread of its own, one entry at a time, and may block: once it is 4 MiB behind,
-/// entries are dropped. Freeing a server waits up to a second for it.
+/// again. What a client's program with a `name` prints comes too, as TRUNNION_LEVEL_INFO. It runs on a thread
+/// of its own, one entry at a time, and may block: once it is 4 MiB behind, entries are dropped. Freeing a
+/// server waits up to a second for it.
 ///
 /// An earlier logger first gets that long for what is waiting. When this returns, it is not running, and its
 /// finalizer has run. The last logger's finalizer does not run at exit.

@@ -19,7 +19,7 @@ static trunnion_status verify(trunnion_call *call, void *data) {
   if (!strcmp(token.ptr, "secret-fails")) return trunnion_call_fail(call, token);
   if (!strcmp(token.ptr, "secret-garbled")) return trunnion_call_complete_json(call, token);
   if (!strcmp(token.ptr, "secret-dropped")) return TRUNNION_OK;
-  return trunnion_call_complete_content(call);
+  return trunnion_call_complete_empty(call);
 }
 
 static trunnion_status expiry(trunnion_call *call, void *data) {

@@ -45,7 +45,8 @@ static void say(void *line) { fputs(line, stderr); }
 
 static trunnion_status own_loop(trunnion_server *server, trunnion_str address) {
   struct pollfd wanted = {.events = POLLIN};
-  if (trunnion_server_start(server, address, NULL) || trunnion_server_fd(server, &wanted.fd, NULL)) return 1;
+  if (address.len ? trunnion_server_start(server, address, NULL) : trunnion_server_start_stdio(server, NULL)) return 1;
+  if (trunnion_server_fd(server, &wanted.fd, NULL)) return 1;
   do poll(&wanted, 1, -1);
   while (!trunnion_server_dispatch(server, 0));
   return 0;

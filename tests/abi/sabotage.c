@@ -10,10 +10,11 @@
 
 static bool breaks(const char *promise) { return !strcmp(getenv("SABOTAGE"), promise); }
 
-WRAP(trunnion_status, server_replace, trunnion_server *server, trunnion_kind kind, trunnion_str definition,
-     trunnion_handler handler, void *data, trunnion_finalizer finalizer, trunnion_error **error) {
+WRAP(trunnion_status, server_define, trunnion_server *server, trunnion_kind kind, trunnion_str definition,
+     trunnion_handler handler, trunnion_handler visible, uint32_t flags, void *data, trunnion_finalizer finalizer,
+     trunnion_error **error) {
   trunnion_status status =
-    __real_trunnion_server_replace(server, kind, definition, handler, data, finalizer, error);
+    __real_trunnion_server_define(server, kind, definition, handler, visible, flags, data, finalizer, error);
   if (breaks(status ? "finalizes twice" : "finalizes early")) finalizer(data);
   return status;
 }

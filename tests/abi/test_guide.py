@@ -15,7 +15,7 @@ def programs(root, compile_c, tmp_path_factory):
     for code in re.findall(r"^```c\n(.*?)^```", (root / "docs/c.md").read_text(), re.MULTILINE | re.DOTALL):
         source = tmp_path_factory.mktemp("guide") / "server.c"
         source.write_text(code)
-        name = re.search(r"trunnion_(?:server_new|client_connect)\(.*?name\W+(\w+)", code, re.DOTALL)[1]
+        name = re.search(r"trunnion_(?:server_new|client_dial)\(.*?name\W+(\w+)", code, re.DOTALL)[1]
         built[name] = compile_c(source, "-Wno-unused-parameter")
     tested = ["demo", "planets", "caller", "shop", "bakery", "bank", "editor"]
     assert list(built) == tested, "each program needs a test here"

@@ -47,7 +47,7 @@ def test_every_export_begins_with_a_panic_guard(root):
 
 def test_each_status_has_its_name(prefix, compile_c, tmp_path):
     header = (prefix / "include/trunnion.h").read_text()
-    names = re.findall(r"^#define (TRUNNION_(?!ABI_|KIND_|LEVEL_|CANCEL_)\w+) \d", header, re.MULTILINE)
+    names = re.findall(r"^#define (TRUNNION_(?!ABI_|KIND_|DEFINE_|LEVEL_|CANCEL_)\w+) \d", header, re.MULTILINE)
     assert "TRUNNION_OK" in names
     lines = "".join(f"puts(trunnion_status_name({name}).ptr);" for name in names)
     (tmp_path / "names.c").write_text(
@@ -61,8 +61,16 @@ def test_the_header_is_standard(prefix, compiler, language, standard):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     flags = [f"-x{language}", f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
-    source = '#include <trunnion.h>\nint main(void) { return (int)TRUNNION_STR("").len; }\n'
+    source = """struct trunnion_str;
+        #include <trunnion.h>
+        static const struct trunnion_str table[] = {TRUNNION_STR_INIT("a")};
+        int main(void) { return (int)(table[0].len + TRUNNION_STR("").len); }\n"""
     output_of(compiler, *flags, f"-I{prefix}/include", "-", input=source)
+
+
+def test_the_library_tells_its_release(root, compile_c):
+    release = re.search(r'^version = "(.*)"', (root / "Cargo.toml").read_text(), re.MULTILINE)[1]
+    assert output_of(compile_c(HERE / "version.c")) == f"{release}\n"
 
 
 def test_the_shared_library_has_its_soname(prefix):

@@ -45,7 +45,7 @@ pub const TRUNNION_PANIC: Status = 16;
 pub const TRUNNION_SUSPENDED: Status = 17;
 /// A handle could not be sealed, opened or revoked. Returned from the handler, it is a tool error that says
 /// why.
-pub const TRUNNION_REFUSED: Status = 18;
+pub const TRUNNION_HANDLE_REFUSED: Status = 18;
 
 const NAMES: [&str; 19] = [
     "TRUNNION_OK\0",
@@ -66,7 +66,7 @@ const NAMES: [&str; 19] = [
     "TRUNNION_RPC_ERROR\0",
     "TRUNNION_PANIC\0",
     "TRUNNION_SUSPENDED\0",
-    "TRUNNION_REFUSED\0",
+    "TRUNNION_HANDLE_REFUSED\0",
 ];
 
 /// A status's name, which ends in a NUL.

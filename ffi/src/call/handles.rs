@@ -5,17 +5,17 @@ use std::time::Duration;
 use trunnion::host::HandleOptions;
 
 use super::{Call, guard_call, guard_read};
-use crate::boundary::status::{Status, TRUNNION_REFUSED};
+use crate::boundary::status::{Status, TRUNNION_HANDLE_REFUSED};
 use crate::boundary::{Error, Str};
 
 fn refused(message: String) -> Error {
-    Error::new(TRUNNION_REFUSED, message)
+    Error::new(TRUNNION_HANDLE_REFUSED, message)
 }
 
 /// Seals `value`, which is any JSON text, into a handle that opens only for this caller and `scope`. It lives
-/// for `ttl` seconds, or for `state.ttl` if that is 0. With `once` it opens a single time.
+/// for `ttl` seconds, or for `state.ttl` if that is negative. With `once` it opens a single time.
 ///
-/// This and the next two can wait for the store, and give TRUNNION_REFUSED if it is away.
+/// This and the next two can wait for the store, and give TRUNNION_HANDLE_REFUSED if it is away.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_handle_seal(
     call: Option<&Call>,
@@ -27,16 +27,16 @@ pub extern "C" fn trunnion_call_handle_seal(
 ) -> Status {
     guard_read(call, out, |call| {
         let life =
-            Duration::try_from_secs_f64(ttl).map_err(|fault| Error::invalid(format!("ttl: {fault}")))?;
+            || Duration::try_from_secs_f64(ttl).map_err(|fault| Error::invalid(format!("ttl: {fault}")));
         let options = HandleOptions::default().once(once);
-        let options = if ttl == 0.0 { options } else { options.ttl(life) };
+        let options = if ttl < 0.0 { options } else { options.ttl(life()?) };
         let handle = call.inner.handle_seal(scope.text("scope")?, value.text("value")?, options);
         Ok(call.keep(&handle.wait().map_err(refused)?))
     })
 }
 
-/// Gives the JSON text that was sealed in `handle`. TRUNNION_REFUSED if the handle is forged, expired, used
-/// up or revoked, or belongs to another caller or scope.
+/// Gives the JSON text that was sealed in `handle`. TRUNNION_HANDLE_REFUSED if the handle is forged, expired,
+/// used up or revoked, or belongs to another caller or scope.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_handle_open(
     call: Option<&Call>,

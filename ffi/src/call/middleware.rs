@@ -23,13 +23,7 @@ impl Middleware {
             call.state.lock().is_in_middleware = true;
             link.0.run(call);
             // It may have been a refusal that failed, as one does whose text was cut inside a character.
-            if call
-                .state
-                .lock()
-                .fault
-                .as_ref()
-                .is_some_and(|fault| fault.0.status == TRUNNION_INVALID_ARGUMENT)
-            {
+            if call.state.lock().has_failed_to_answer {
                 call.fail_with(TRUNNION_INVALID_ARGUMENT);
             }
             if call.inner.cancel_reason().is_some() {
@@ -38,7 +32,7 @@ impl Middleware {
             let mut state = call.state.lock();
             let goes_on = !state.was_suspended && !call.inner.is_complete();
             if goes_on {
-                (state.is_in_middleware, state.fault, state.blocks) = (false, None, String::new());
+                (state.is_in_middleware, state.faults, state.blocks) = (false, Vec::new(), String::new());
             }
             goes_on
         })

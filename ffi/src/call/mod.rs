@@ -22,7 +22,7 @@ use trunnion::host::{self, Interrupt, Outcome, Output};
 use self::index::Index;
 pub use self::middleware::Middleware;
 use crate::boundary::status::{
-    self, Status, TRUNNION_OK, TRUNNION_OUT_OF_RANGE, TRUNNION_REFUSED, TRUNNION_SUSPENDED,
+    self, Status, TRUNNION_HANDLE_REFUSED, TRUNNION_OK, TRUNNION_OUT_OF_RANGE, TRUNNION_SUSPENDED,
 };
 use crate::boundary::{Error, Result, Str, guard, or_default, required, terminated};
 use crate::user_data::Entrusted;
@@ -34,7 +34,7 @@ const NOTHING: Outcome<'_> = Outcome::Complete(Output::Nothing);
 ///
 /// Any other status fails an unanswered call as a bug: the cause goes to the log and the client gets a
 /// generic error. But the status is ignored after a cancellation or a TRUNNION_SUSPENDED, and the client is
-/// told the cause of a TRUNNION_REFUSED or TRUNNION_OUT_OF_RANGE that the call's latest failure gave.
+/// told the cause of a TRUNNION_HANDLE_REFUSED or TRUNNION_OUT_OF_RANGE that a function gave for this call.
 pub type Handler = Option<unsafe extern "C" fn(call: *mut Call, data: *mut c_void) -> Status>;
 
 pub struct Binding {
@@ -45,13 +45,17 @@ pub struct Binding {
 
 pub enum Role {
     /// A definition's handler, behind its server's middleware.
-    Definition(Arc<Middleware>),
+    Definition {
+        middleware: Arc<Middleware>,
+        message_bytes: usize,
+    },
     /// A verifier or a `visible` test. The engine takes the JSON that it answers with as text.
     Judge,
     Hook,
 }
 
-/// One request in a handler's hands. Every string that it lends lives as long as it does.
+/// One request in a handler's hands. Every string that it lends lives as long as it does, so it holds one
+/// copy of each distinct text that has been read through it.
 pub struct Call {
     inner: host::Call,
     binding: Arc<Binding>,
@@ -67,12 +71,17 @@ struct State {
     kept: BTreeSet<String>,
     /// The content blocks added so far, as a JSON array that lacks its end.
     blocks: String,
-    /// The latest failure, which explains the status that a handler passes on, and the argument it was about.
-    fault: Option<Box<(Error, Option<String>)>>,
+    /// The latest failure with each status, the newest last. One explains the status that a handler passes on.
+    faults: Vec<Fault>,
+    /// Whether a function that answers has failed.
+    has_failed_to_answer: bool,
     /// Whether a function has given `TRUNNION_SUSPENDED`.
     was_suspended: bool,
     is_in_middleware: bool,
 }
+
+/// A failure, and the argument that it was about.
+type Fault = (Error, Option<String>);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Lent {
@@ -104,7 +113,7 @@ impl Binding {
         }
         let call = Arc::new(Call { inner, binding: self, state: Mutex::default() });
         match &call.binding.role {
-            Role::Definition(middleware) if !middleware.admits(&call) => {}
+            Role::Definition { middleware, .. } if !middleware.admits(&call) => {}
             _ => call.binding.run(&call),
         }
     }
@@ -123,20 +132,20 @@ impl Call {
         if self.state.lock().was_suspended {
             return self.unwind();
         }
-        let fault = self.state.lock().fault.take().filter(|fault| fault.0.status == status);
+        let fault = self.state.lock().take_fault(status);
         let name = status::name(status).trim_end_matches('\0');
         let culprit = if self.state.lock().is_in_middleware { "a hook" } else { "its handler" };
         let mut detail = format!("{culprit} returned the status {status} ({name})");
-        if let Some((error, pointer)) = fault.as_deref() {
+        if let Some((error, pointer)) = &fault {
             detail.extend(pointer.iter().map(|pointer| format!(" for {pointer:?}")));
             detail.extend([": ", error.message()]);
         }
-        _ = self.inner.complete(match fault.as_deref() {
+        _ = self.inner.complete(match &fault {
             _ if self.inner.cancel_reason().is_some() => NOTHING,
             Some((error, Some(path))) if status == TRUNNION_OUT_OF_RANGE => {
                 Outcome::InvalidArguments { path, message: error.message() }
             }
-            Some((error, None)) if matches!(status, TRUNNION_OUT_OF_RANGE | TRUNNION_REFUSED) => {
+            Some((error, None)) if matches!(status, TRUNNION_OUT_OF_RANGE | TRUNNION_HANDLE_REFUSED) => {
                 Outcome::ToolError { message: error.message(), structured: None }
             }
             _ => Outcome::Bug(&detail),
@@ -154,7 +163,8 @@ impl Call {
     fn remember(&self, error: Error, pointer: Option<&str>) -> Error {
         let (status, mut state) = (error.status, self.state.lock());
         state.was_suspended |= status == TRUNNION_SUSPENDED;
-        state.fault = Some(Box::new((error, pointer.map(Into::into))));
+        state.take_fault(status);
+        state.faults.push((error, pointer.map(Into::into)));
         Error::new(status, "")
     }
 
@@ -183,6 +193,13 @@ impl Call {
     }
 }
 
+impl State {
+    fn take_fault(&mut self, status: Status) -> Option<Fault> {
+        let index = self.faults.iter().position(|fault| fault.0.status == status)?;
+        Some(self.faults.remove(index))
+    }
+}
+
 impl Drop for Call {
     fn drop(&mut self) {
         if self.state.get_mut().was_suspended {
@@ -197,6 +214,11 @@ fn guard_call(call: Option<&Call>, export: impl FnOnce(&Call) -> Result) -> Stat
         let call = required(call, "call")?;
         export(call).map_err(|error| call.remember(error, None))
     })
+}
+
+/// Runs an export that answers a call.
+fn guard_answer(call: Option<&Call>, export: impl FnOnce(&Call) -> Result) -> Status {
+    guard_call(call, |call| export(call).inspect_err(|_| call.state.lock().has_failed_to_answer = true))
 }
 
 /// Runs an export that reads something from a call.
@@ -219,10 +241,19 @@ pub unsafe extern "C" fn trunnion_call_retain(call: *mut Call) -> *mut Call {
 }
 
 /// Does to a retained call what returning `status` from its handler would do, so that a thread of your own
-/// can pass on a TRUNNION_REFUSED, say. It does nothing for TRUNNION_OK, or if the call was answered before.
+/// can pass on a failure. It does nothing for TRUNNION_OK, or if the call was answered before.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_fail_with(call: Option<&Call>, status: Status) {
     or_default(|| call.map(|call| call.fail_with(status)));
+}
+
+/// Why the latest function that failed for this call did so, on whichever thread. It is empty if none has.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_call_error_message(call: Option<&Call>) -> Str {
+    or_default(|| {
+        let message = call?.state.lock().faults.last()?.0.message().to_owned();
+        Some(call?.keep(&message))
+    })
 }
 
 /// Undoes one trunnion_call_retain. Completing a call does not free it.

@@ -1,8 +1,9 @@
 //! Asking the client, steps, and rounds built by hand.
 
+use trunnion::host::json::{Raw, quoted};
 use trunnion::host::{Interrupt, Outcome};
 
-use super::{Call, guard_call, guard_read};
+use super::{Call, guard_answer, guard_call, guard_read};
 use crate::boundary::status::{Status, TRUNNION_SUSPENDED};
 use crate::boundary::{Error, Result, Str};
 
@@ -71,13 +72,13 @@ pub extern "C" fn trunnion_call_step_put(call: Option<&Call>, key: Str, result: 
 }
 
 /// Answers with a round built by hand, after which the handler starts again from the top. `requests` is a
-/// JSON object of {method, params} by key. `state` is a JSON string, with its quotes, which the engine seals.
-/// One of the two may be left out.
+/// JSON object of {method, params} by key. `state` is any text, which the engine seals. One of the two may be
+/// left out.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_input_required(call: Option<&Call>, requests: Str, state: Str) -> Status {
-    guard_call(call, |call| {
-        let (requests, state) = (requests.optional("requests")?, state.optional("state")?);
-        call.end(Outcome::InputRequired { requests, state })
+    guard_answer(call, |call| {
+        let (requests, state) = (requests.optional("requests")?, state.optional("state")?.map(quoted));
+        call.end(Outcome::InputRequired { requests, state: state.as_deref() })
     })
 }
 
@@ -88,9 +89,12 @@ pub extern "C" fn trunnion_call_input_responses(call: Option<&Call>, out: Option
     guard_read(call, out, |call| call.keep_found(call.inner.input_responses(), "input response"))
 }
 
-/// Gives the JSON string that the previous entry passed to trunnion_call_input_required, or
-/// TRUNNION_NOT_FOUND.
+/// Gives the `state` that the previous entry passed to trunnion_call_input_required, or TRUNNION_NOT_FOUND.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_request_state(call: Option<&Call>, out: Option<&mut Str>) -> Status {
-    guard_read(call, out, |call| call.keep_found(call.inner.request_state(), "request state"))
+    guard_read(call, out, |call| {
+        let state =
+            call.inner.request_state().ok_or_else(|| Error::not_found("there is no request state"))?;
+        Ok(call.keep(&crate::json::string(Raw::scanned(&state))?))
+    })
 }

@@ -5,9 +5,12 @@ use std::ffi::c_void;
 use trunnion::host::json::{self, Object};
 use trunnion::host::{CompleteError, Outcome, Output, media_block};
 
-use super::{Call, Role, guard_call};
+use super::{Call, Role, guard_answer, guard_call};
 use crate::boundary::status::{Status, TRUNNION_INVALID_RESULT, TRUNNION_LATE};
 use crate::boundary::{Error, Result, Str, bytes_at};
+
+const NO_PLACE_FOR_BLOCKS: &str =
+    "it added content blocks, and then gave a result that has no place for them";
 
 impl From<CompleteError> for Error {
     fn from(fault: CompleteError) -> Self {
@@ -38,10 +41,7 @@ impl Call {
         match output {
             Output::Nothing => {}
             Output::Text(text) => blocks.extend([",", &text_block(text)]),
-            _ => {
-                return self
-                    .reject("it added content blocks, and then gave a result that has no place for them");
-            }
+            _ => return self.reject(NO_PLACE_FOR_BLOCKS),
         }
         self.end(Outcome::Complete(Output::Content(&(blocks + "]"))))
     }
@@ -55,8 +55,17 @@ impl Call {
         if self.inner.is_complete() || self.inner.cancel_reason().is_some() {
             return Err(CompleteError::Late.into());
         }
-        let blocks = &mut self.state.lock().blocks;
-        blocks.extend([if blocks.is_empty() { "[" } else { "," }, block]);
+        let Role::Definition { message_bytes, .. } = self.binding.role else {
+            return self.reject("it added a content block, which only a definition's handler can");
+        };
+        let mut state = self.state.lock();
+        if state.blocks.len() + block.len() >= message_bytes {
+            state.blocks = String::new();
+            drop(state);
+            return self.reject(&format!("its blocks are larger than limits.message_bytes, {message_bytes}"));
+        }
+        let separator = if state.blocks.is_empty() { "[" } else { "," };
+        state.blocks.extend([separator, block]);
         Ok(())
     }
 
@@ -83,7 +92,7 @@ fn text_block(text: &str) -> String {
 /// before. After TRUNNION_INVALID_ARGUMENT the call is still open; after any other status it is not.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_complete_text(call: Option<&Call>, text: Str) -> Status {
-    guard_call(call, |call| call.succeed(Output::Text(text.text("text")?)))
+    guard_answer(call, |call| call.succeed(Output::Text(text.text("text")?)))
 }
 
 /// Answers with a JSON value: a tool's structured content, which also goes as text and is wrapped as
@@ -91,7 +100,7 @@ pub extern "C" fn trunnion_call_complete_text(call: Option<&Call>, text: Str) ->
 /// completion's array of strings, or {values, total, hasMore}; or a method's result object.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_complete_json(call: Option<&Call>, json: Str) -> Status {
-    guard_call(call, |call| call.succeed(Output::Json(json.text("json")?)))
+    guard_answer(call, |call| call.succeed(Output::Json(json.text("json")?)))
 }
 
 /// Answers the read of a resource with binary data.
@@ -102,24 +111,34 @@ pub unsafe extern "C" fn trunnion_call_complete_bytes(
     len: usize,
 ) -> Status {
     // SAFETY: C passes `len` bytes.
-    guard_call(call, |call| call.succeed(Output::Bytes(unsafe { bytes_at(data, len, "data") }?)))
+    guard_answer(call, |call| call.succeed(Output::Bytes(unsafe { bytes_at(data, len, "data") }?)))
 }
 
 /// Answers with the blocks that were added, or with an empty result if there are none.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_complete_content(call: Option<&Call>) -> Status {
-    guard_call(call, |call| call.succeed(Output::Nothing))
+    guard_answer(call, |call| call.succeed(Output::Nothing))
+}
+
+/// Answers with nothing. That is an empty result from a definition's handler, a bad token from a verifier, and
+/// nobody from the hook of trunnion_server_set_state_principal.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_call_complete_empty(call: Option<&Call>) -> Status {
+    guard_answer(call, |call| {
+        let has_blocks = !call.state.lock().blocks.is_empty();
+        if has_blocks { call.reject(NO_PLACE_FOR_BLOCKS) } else { call.succeed(Output::Nothing) }
+    })
 }
 
 /// Answers with the protocol's whole result object, such as {"content": [...], "structuredContent": {...}}.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_complete(call: Option<&Call>, result: Str) -> Status {
-    guard_call(call, |call| call.succeed(Output::Whole(result.text("result")?)))
+    guard_answer(call, |call| call.succeed(Output::Whole(result.text("result")?)))
 }
 
 /// Adds a text block to a tool's result, or a user message to a prompt's. Blocks are sent by
-/// trunnion_call_complete_content or _text, under `limits.message_bytes`. An error discards them, and any
-/// other result is TRUNNION_INVALID_RESULT.
+/// trunnion_call_complete_content or _text. An error discards them. Any other result is
+/// TRUNNION_INVALID_RESULT, and so is the block that takes them beyond `limits.message_bytes`.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_add_text(call: Option<&Call>, text: Str) -> Status {
     guard_call(call, |call| call.add_block(&text_block(text.text("text")?)))
@@ -159,7 +178,7 @@ pub extern "C" fn trunnion_call_add_content(call: Option<&Call>, block: Str) -> 
 /// Outside a tool it is the error -32603 with this message.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_tool_error(call: Option<&Call>, message: Str, structured: Str) -> Status {
-    guard_call(call, |call| {
+    guard_answer(call, |call| {
         let (message, structured) = (message.text("message")?, structured.optional("structured")?);
         call.end(Outcome::ToolError { message, structured })
     })
@@ -168,7 +187,7 @@ pub extern "C" fn trunnion_call_tool_error(call: Option<&Call>, message: Str, st
 /// Answers with a JSON-RPC error, and optionally JSON text as its data.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_rpc_error(call: Option<&Call>, code: i64, message: Str, data: Str) -> Status {
-    guard_call(call, |call| {
+    guard_answer(call, |call| {
         call.end(Outcome::RpcError { code, message: message.text("message")?, data: data.optional("data")? })
     })
 }
@@ -176,13 +195,13 @@ pub extern "C" fn trunnion_call_rpc_error(call: Option<&Call>, code: i64, messag
 /// Answers that this caller may not make this call: the error -33003, with this message.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_refuse(call: Option<&Call>, message: Str) -> Status {
-    guard_call(call, |call| call.end(Outcome::Refused(message.text("message")?)))
+    guard_answer(call, |call| call.end(Outcome::Refused(message.text("message")?)))
 }
 
-/// Refuses the argument at a JSON Pointer, in the same form as the input schema would.
+/// Rejects the argument at a JSON Pointer, in the same form as the input schema would.
 #[unsafe(no_mangle)]
-pub extern "C" fn trunnion_call_invalid_argument(call: Option<&Call>, pointer: Str, message: Str) -> Status {
-    guard_call(call, |call| {
+pub extern "C" fn trunnion_call_reject_argument(call: Option<&Call>, pointer: Str, message: Str) -> Status {
+    guard_answer(call, |call| {
         call.end(Outcome::InvalidArguments {
             path: pointer.text("pointer")?,
             message: message.text("message")?,
@@ -193,11 +212,11 @@ pub extern "C" fn trunnion_call_invalid_argument(call: Option<&Call>, pointer: S
 /// Answers that the resource being read does not exist.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_resource_not_found(call: Option<&Call>) -> Status {
-    guard_call(call, |call| call.end(Outcome::ResourceNotFound))
+    guard_answer(call, |call| call.end(Outcome::ResourceNotFound))
 }
 
 /// Fails the call as a bug: `detail` goes to the log, and the client gets a generic error.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_fail(call: Option<&Call>, detail: Str) -> Status {
-    guard_call(call, |call| call.end(Outcome::Bug(detail.text("detail")?)))
+    guard_answer(call, |call| call.end(Outcome::Bug(detail.text("detail")?)))
 }

@@ -51,14 +51,14 @@ fn wake(inbox: &Inbox, executor: Option<&Executor>) {
 }
 
 impl Client {
-    fn new(inner: host::Client, inbox: Arc<Inbox>, answerer: Answerer, peer: Peer) -> Box<Self> {
+    fn new(inner: host::Client, inbox: Arc<Inbox>, peer: Peer) -> Box<Self> {
         Box::new(Self {
             protocol_version: terminated(inner.protocol_version()),
             introduction: terminated(inner.introduction()),
             inner,
             requests: Mutex::default(),
             inbox,
-            answerer,
+            answerer: Answerer::default(),
             peer,
         })
     }
@@ -193,7 +193,8 @@ pub extern "C" fn trunnion_client_request(
     })
 }
 
-/// Sends a request without waiting, and gives its id. The answer is kept for trunnion_client_wait.
+/// Sends a request without waiting, and gives its id. The answer is kept until trunnion_client_wait
+/// gives it or trunnion_client_discard drops it, even after a cancellation.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_client_send(
     client: Option<&Client>,
@@ -242,6 +243,15 @@ pub extern "C" fn trunnion_client_watch(
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_client_cancel(client: Option<&Client>, id: u64) {
     or_default(|| client.map(|client| client.inner.cancel(id)));
+}
+
+/// Cancels a request if it is unanswered, and forgets it, so that there is nothing to wait for.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_client_discard(client: Option<&Client>, id: u64) {
+    or_default(|| {
+        client?.inner.cancel(id);
+        client?.requests.lock().remove(&id).map(drop)
+    });
 }
 
 /// Takes the oldest notification that has arrived, as the JSON text of the whole message, or gives

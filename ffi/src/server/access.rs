@@ -12,7 +12,7 @@ use crate::user_data::{Finalizer, UserData};
 /// `verifier` reads the token at the string argument "/input", and sees the request's headers. For a good
 /// token it gives trunnion_call_complete_json the caller, as trunnion_call_principal has it, with at least
 /// a subject or a clientId. Leave the token out of it, since a task's principal is stored. For a bad token
-/// (401) it calls trunnion_call_complete_content.
+/// (401) it calls trunnion_call_complete_empty.
 ///
 /// Any other ending, or none within `auth.timeout`, is a failure (503), whose detail is never logged. That
 /// time includes the wait for a thread, so a server whose handlers block needs `workers`.
@@ -40,8 +40,8 @@ pub extern "C" fn trunnion_server_set_token_verifier(
 ///
 /// `hook` borrows the handler's call, and decides before it returns. TRUNNION_OK lets an unanswered call go
 /// on. It stops the call with trunnion_call_refuse or another error, or by a status or a question, as a
-/// handler would. It cannot give a result: that is TRUNNION_INVALID_RESULT, and fails the call. So does
-/// a hook whose latest failure is TRUNNION_INVALID_ARGUMENT, so a refusal with bad text lets nobody in.
+/// handler would. It cannot give a result: that is TRUNNION_INVALID_RESULT, and fails the call. Any
+/// attempt to answer stops the call, even one that fails, so a refusal with bad text lets nobody in.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_add_hook(
     server: Option<&Server>,

@@ -11,6 +11,10 @@ use crate::call::{Binding, Handler, Role};
 use crate::codes::{self, KindCode};
 use crate::user_data::{Finalizer, UserData};
 
+/// For trunnion_server_define: take the place of the definition with the same name or URI, if there is one.
+/// Nothing of that one is kept, not even its scopes or its `visible` test.
+pub const TRUNNION_DEFINE_REPLACE: u32 = 1;
+
 fn define(
     server: Option<&Server>,
     kind: Kind,
@@ -24,7 +28,9 @@ fn define(
         return Err(Error::invalid("a completion takes no `visible`: it follows what it completes"));
     }
     data.share(&server.executor, |data| {
-        let handler = Binding::new(handler, "handler", data, Role::Definition(server.middleware.clone()))?;
+        let message_bytes = server.host.config().limits.message_bytes;
+        let role = Role::Definition { middleware: server.middleware.clone(), message_bytes };
+        let handler = Binding::new(handler, "handler", data, role)?;
         let visible = Binding::new(visible, "visible", data, Role::Judge).ok().map(Binding::queueing);
         Ok(server.host.define(kind, definition, handler.queueing(), visible, replace)?)
     })
@@ -121,26 +127,8 @@ pub extern "C" fn trunnion_server_add_method(
     guard(error, || add(server, Kind::Method, definition, handler, UserData::new(data, finalizer)))
 }
 
-/// Adds a definition of any kind in place of the one with the same name or URI, if there is one. Nothing of
-/// that one is kept: to have a `visible` test, use trunnion_server_define.
-#[unsafe(no_mangle)]
-pub extern "C" fn trunnion_server_replace(
-    server: Option<&Server>,
-    kind: KindCode,
-    definition: Str,
-    handler: Handler,
-    data: *mut c_void,
-    finalizer: Finalizer,
-    error: Option<&mut *mut Error>,
-) -> Status {
-    guard(error, || {
-        let data = UserData::new(data, finalizer);
-        define(server, codes::kind(kind)?, definition, (handler, None), true, data)
-    })
-}
-
-/// Adds a definition of any kind, with a test of who can see it. With `replace` it takes the place of the one
-/// with the same name or URI, if there is one. `data` is passed to both callbacks.
+/// Adds a definition of any kind, with a test of who can see it. `flags` is 0 or TRUNNION_DEFINE_REPLACE.
+/// `data` is passed to both callbacks.
 ///
 /// `visible` may be NULL, as it must be for a completion. It is a handler that sees only
 /// trunnion_call_principal, and has `auth.timeout`. It shows the definition to that caller by giving
@@ -152,14 +140,17 @@ pub extern "C" fn trunnion_server_define(
     definition: Str,
     handler: Handler,
     visible: Handler,
-    replace: bool,
+    flags: u32,
     data: *mut c_void,
     finalizer: Finalizer,
     error: Option<&mut *mut Error>,
 ) -> Status {
     guard(error, || {
         let data = UserData::new(data, finalizer);
-        define(server, codes::kind(kind)?, definition, (handler, visible), replace, data)
+        if flags & !TRUNNION_DEFINE_REPLACE != 0 {
+            return Err(Error::invalid(format!("the flags {flags:#x} are unknown to this version")));
+        }
+        define(server, codes::kind(kind)?, definition, (handler, visible), flags != 0, data)
     })
 }
 

@@ -37,7 +37,7 @@ pub extern "C" fn trunnion_server_set_state_codec(
 
 /// Sets the hook that tells whom state and handles are bound to. It runs before each call and sees that
 /// call's headers and metadata. It answers with trunnion_call_complete_text, or for nobody with
-/// trunnion_call_complete_content. After any other ending, the call can neither seal nor open.
+/// trunnion_call_complete_empty. After any other ending, the call can neither seal nor open.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_set_state_principal(
     server: Option<&Server>,

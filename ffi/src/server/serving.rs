@@ -1,6 +1,6 @@
 //! Starting, driving and stopping a transport.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use trunnion::host::{Serving, Transport};
 
 use super::Server;
+use crate::bell::WakeCallback;
 use crate::boundary::status::{Status, TRUNNION_BUSY, TRUNNION_STOPPED};
 use crate::boundary::{Error, Result, Str, guard, or_default, required};
 use crate::executor::{self, Executor};
 use crate::signals::{self, PipeShield, StopWatch};
+use crate::user_data::{Finalizer, UserData};
 
 /// The time that a program has to end by itself once nobody can want it any more.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -60,6 +62,12 @@ impl Server {
         Ok(())
     }
 
+    /// Serves, and leaves the dispatching to the program.
+    fn start_in_loop(&self, transport: &Transport) -> Result {
+        self.executor.expect_dispatch();
+        self.start(transport, || {})
+    }
+
     pub(super) fn dispatch_until_stopped(&self) {
         if self.activity.is_serving() {
             let _turn = self.executor.turn.lock();
@@ -92,6 +100,11 @@ impl Server {
     }
 }
 
+fn http(address: Str) -> Result<Transport> {
+    let advice = "the address is empty: give one such as 127.0.0.1:8000, or use the function for stdio";
+    Ok(Transport::Http(address.optional("address")?.ok_or_else(|| Error::invalid(advice))?.into()))
+}
+
 /// Ends a process that its client has left, or that a signal could not stop because a handler is stuck.
 fn exit_after_grace(is_abandoned: bool, executor: Arc<Executor>) {
     let executor = Arc::downgrade(&executor);
@@ -113,7 +126,8 @@ fn exit_after_grace(is_abandoned: bool, executor: Arc<Executor>) {
 ///
 /// A server must not outlive its client. So two seconds after the client has gone, calls have drained and
 /// tasks have been handed back, a process that is still there ends by _exit(0); so does one whose handler is
-/// still running that long after a signal's drain. A program that must go on uses trunnion_server_start.
+/// still running that long after a signal's drain. A program that must go on, or whose language handles
+/// signals itself, uses trunnion_server_start_stdio.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_run_stdio(
     server: Option<&Server>,
@@ -133,7 +147,7 @@ pub extern "C" fn trunnion_server_run_http(
     guard(error, || required(server, "server")?.run(Transport::Http(address.text("address")?.into())))
 }
 
-/// Starts to serve HTTP at `address`, or stdio if that is empty, and returns. Unless `workers` is set, call
+/// Starts to serve HTTP at `address`, which cannot be empty, and returns. Unless `workers` is set, call
 /// trunnion_server_dispatch from your own loop. A server that has stopped can be started again.
 ///
 /// Like trunnion_server_run_*, it first waits for the store, if there is one to open. A store that refuses is
@@ -147,11 +161,17 @@ pub extern "C" fn trunnion_server_start(
     address: Str,
     error: Option<&mut *mut Error>,
 ) -> Status {
-    guard(error, || {
-        let transport =
-            address.optional("address")?.map_or(Transport::Stdio, |at| Transport::Http(at.into()));
-        required(server, "server")?.start(&transport, || {})
-    })
+    guard(error, || required(server, "server")?.start_in_loop(&http(address)?))
+}
+
+/// As trunnion_server_start, on standard input and output, which it takes as trunnion_server_run_stdio does.
+/// When the input ends, the server stops and the process goes on.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_start_stdio(
+    server: Option<&Server>,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || required(server, "server")?.start_in_loop(&Transport::Stdio))
 }
 
 /// The port on which the server is serving HTTP, or 0. It tells what the system chose for port 0.
@@ -190,6 +210,8 @@ pub extern "C" fn trunnion_server_dispatch(server: Option<&Server>, timeout_ms: 
 
 /// Gives a descriptor that is readable when trunnion_server_dispatch may have something to run, or has the
 /// server's end to report. Only poll it: the server reads it, and closes it when freed.
+///
+/// This is for POSIX systems. Elsewhere it gives TRUNNION_IO: use trunnion_server_set_wake_callback.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_fd(
     server: Option<&Server>,
@@ -198,7 +220,28 @@ pub extern "C" fn trunnion_server_fd(
 ) -> Status {
     guard(error, || {
         let out = required(out, "the output")?;
-        *out = required(server, "server")?.executor.descriptor()?;
+        *out = required(server, "server")?.executor.bell.descriptor()?;
+        Ok(())
+    })
+}
+
+/// Has `wake` called whenever trunnion_server_fd would become readable, and once before this returns. It is
+/// for a loop that is woken by a message, and works on every system. After one or more wakes, call
+/// trunnion_server_dispatch once, with a timeout of 0. If that leaves work, there is another wake.
+///
+/// It takes the place of an earlier callback, and NULL removes that. When this returns, or the server and its
+/// clients have been freed, the earlier one is not running and its finalizer has run.
+#[unsafe(no_mangle)]
+pub extern "C" fn trunnion_server_set_wake_callback(
+    server: Option<&Server>,
+    wake: WakeCallback,
+    data: *mut c_void,
+    finalizer: Finalizer,
+    error: Option<&mut *mut Error>,
+) -> Status {
+    guard(error, || {
+        let data = UserData::new(data, finalizer);
+        required(server, "server")?.executor.bell.set_callback(wake.map(|wake| (wake, data)));
         Ok(())
     })
 }

@@ -12,7 +12,7 @@ static void reconnect(trunnion_str options) {
   OK(trunnion_client_new(server, options, &client, NULL));
 }
 
-HANDLER(says_nothing) { return trunnion_call_complete_content(call); }
+HANDLER(says_nothing) { return trunnion_call_complete_empty(call); }
 
 // Answers with the caller's claim "verdict".
 HANDLER(believes_the_caller) {
@@ -41,7 +41,7 @@ CASE(a_visible_test_guards_each_kind) {
   OK(trunnion_server_new(NONE, &server, NULL));
   for (int i = 0; i < 5; i++)
     OK(trunnion_server_define(server, kinds[i].kind, kinds[i].definition, says_nothing, believes_the_caller,
-                              false, &kinds[i].probe, finalize, NULL));
+                              0, &kinds[i].probe, finalize, NULL));
   for (int who = 0; who < 4; who++) {
     reconnect(callers[who]);
     for (int i = 0; i < 5; i++) CHECK((*ask(kinds[i].method, kinds[i].params) == '{') == (who == 0));
@@ -54,13 +54,13 @@ CASE(a_replacement_brings_its_own_rules) {
   trunnion_str scoped = J({"name": "t", "inputSchema": {"type": "object"}, "scopes": ["s"], "stepUp": true});
   set_up(NONE, say_ok);
   GIVES(TRUNNION_INVALID_DEFINITION,
-        trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, say_ok, NULL, false, NULL, NULL, NULL));
-  OK(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, say_ok, hold, true, NULL, NULL, NULL));
+        trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, say_ok, NULL, 0, NULL, NULL, NULL));
+  OK(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, say_ok, hold, TRUNNION_DEFINE_REPLACE, NULL, NULL, NULL));
   uint64_t id = start_held();
   OK(trunnion_call_complete_json(held, S("true")));
   trunnion_call_free(held);
   HAS(answer_to(id), "\"ok\"");
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, scoped, say_ok, NULL, NULL, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, scoped, say_ok, NULL, NULL));
   reconnect(J({"principal": {"subject": "a"}}));
   HAS(call_with("{}"), "-33003");
   reconnect(J({"principal": {"subject": "a", "scopes": ["s"]}}));
@@ -76,7 +76,7 @@ HANDLER(notes_the_entry) {
 CASE(hooks_run_in_order_before_each_entry_into_a_definition) {
   OK(trunnion_server_new(J({"store": {"url": "memory:", "timeout": 60}}), &server, NULL));
   OK(trunnion_server_add_hook(server, notes_the_entry, "a", NULL, NULL));
-  OK(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, ask_name, believes_the_caller, false, NULL,
+  OK(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, ask_name, believes_the_caller, 0, NULL,
                             NULL, NULL));
   OK(trunnion_server_add_resource(server, J({"uri": "a://b", "name": "b"}), say_ok, NULL, NULL, NULL));
   OK(trunnion_server_add_prompt(server, PROMPT, say_ok, NULL, NULL, NULL));
@@ -86,8 +86,10 @@ CASE(hooks_run_in_order_before_each_entry_into_a_definition) {
                               hold, NULL, NULL, NULL));
   OK(trunnion_server_set_state_principal(server, say_ok, NULL, NULL, NULL));
   OK(trunnion_server_add_hook(server, notes_the_entry, "b", NULL, NULL));
-  trunnion_str options = J({"tasks": true, "principal": {"subject": "a", "claims": {"verdict": true}}});
-  OK(trunnion_client_new_answering(server, options, answer_with, NULL, NULL, ACCEPTED, &client, NULL));
+  trunnion_str options = J({"tasks": true, "capabilities": {"elicitation": {}},
+                            "principal": {"subject": "a", "claims": {"verdict": true}}});
+  reconnect(options);
+  OK(trunnion_client_set_question_callback(client, answer_with, ACCEPTED, NULL, NULL));
   HAS(call_with("{}"), "Ada");
   ask("resources/read", J({"uri": "a://b"}));
   ask("prompts/get", J({"name": "p"}));
@@ -95,7 +97,7 @@ CASE(hooks_run_in_order_before_each_entry_into_a_definition) {
   ask("x/y", NONE);
   HAS(ask("tools/call", J({"name": "job"})), "taskId");
   for (; !held; nap()) trunnion_server_dispatch(server, 0);
-  IS(trunnion_str_from(seen), "a0 b0 a0 b0 a1 b1 a2 b2 a3 b3 a4 b4 a0 b0 ");
+  IS(trunnion_str_from(seen), "a1 b1 a1 b1 a2 b2 a3 b3 a4 b4 a5 b5 a1 b1 ");
   OK(say_ok(held, NULL));
   trunnion_call_free(held);
 }
@@ -105,7 +107,12 @@ HANDLER(acts_as_told) {
   OK(trunnion_call_arg_string(call, S("/act"), &act));
   switch (*act.ptr) {
   case 'r': return trunnion_call_refuse(call, S("Not you."));
-  case 'u': INVALID(trunnion_call_refuse(call, BAD_UTF8)); break;
+  case 'u':
+    INVALID(trunnion_call_refuse(call, BAD_UTF8));
+    // Later failures must not hide that one.
+    GIVES(TRUNNION_NOT_SENT, trunnion_call_log(call, TRUNNION_LEVEL_DEBUG, S("refused")));
+    GIVES(TRUNNION_NOT_FOUND, trunnion_call_header(call, S("absent"), &answer));
+    break;
   case 'f': return TRUNNION_FAILED;
   case 'g': GIVES(TRUNNION_INVALID_RESULT, trunnion_call_complete_text(call, S("mine"))); break;
   case 'c': OK(trunnion_server_cancel_call(server, trunnion_call_id(call))); break;
@@ -136,18 +143,19 @@ CASE(a_hook_can_stop_a_call_but_not_answer_it) {
 }
 
 CASE(rules_that_are_refused_are_finalized_at_once) {
-  struct probe probes[7] = {0};
+  struct probe probes[8] = {0};
   OK(trunnion_server_new(NONE, &server, NULL));
   INVALID(trunnion_server_add_hook(NULL, say_ok, &probes[0], finalize, NULL));
   INVALID(trunnion_server_add_hook(server, NULL, &probes[1], finalize, NULL));
   INVALID(trunnion_server_set_token_verifier(NULL, say_ok, &probes[2], finalize, NULL));
   INVALID(trunnion_server_set_token_verifier(server, NULL, &probes[3], finalize, NULL));
-  INVALID(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, NULL, say_ok, false, &probes[4], finalize,
+  INVALID(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, NULL, say_ok, 0, &probes[4], finalize,
                                  NULL));
-  INVALID(trunnion_server_define(server, TRUNNION_KIND_COMPLETION, J({}), say_ok, say_ok, false, &probes[5],
+  INVALID(trunnion_server_define(server, TRUNNION_KIND_COMPLETION, J({}), say_ok, say_ok, 0, &probes[5],
                                  finalize, NULL));
   GIVES(TRUNNION_INVALID_DEFINITION, trunnion_server_define(server, TRUNNION_KIND_TOOL, J({}), say_ok, say_ok,
-                                                            false, &probes[6], finalize, NULL));
-  for (int i = 0; i < 7; i++) FINALIZED_HERE(probes[i]);
+                                                            0, &probes[6], finalize, NULL));
+  INVALID(trunnion_server_define(server, TRUNNION_KIND_TOOL, TOOL, say_ok, NULL, 2, &probes[7], finalize, NULL));
+  for (int i = 0; i < 8; i++) FINALIZED_HERE(probes[i]);
   INVALID(trunnion_call_refuse(NULL, NONE));
 }

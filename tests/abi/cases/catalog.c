@@ -49,7 +49,7 @@ CASE(clients_hear_of_changes) {
   OK(trunnion_server_add_tool(server, TOOL, say_ok, NULL, NULL, NULL));
   OK(trunnion_server_add_resource(server, J({"uri": "a://b", "name": "b"}), say_ok, NULL, NULL, NULL));
   OK(trunnion_client_new(server, J({"protocolVersion": "2025-11-25"}), &client, NULL));
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, suggests, NULL, NULL, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, TOOL, suggests, NULL, NULL));
   HAS(next_notification(), "notifications/tools/list_changed");
   HAS(call_with("{}"), "one");
   OK(trunnion_server_notify_list_changed(server, TRUNNION_KIND_RESOURCE));
@@ -67,7 +67,7 @@ CASE(a_failed_registration_finalizes_before_it_returns) {
     CHECK(trunnion_server_add_tool(server, definitions[i], say_ok, &probes[i], finalize, NULL));
   INVALID(trunnion_server_add_tool(NULL, TOOL, say_ok, &probes[3], finalize, NULL));
   INVALID(trunnion_server_add_tool(server, TOOL, NULL, &probes[4], finalize, NULL));
-  INVALID(trunnion_server_replace(server, 99, TOOL, say_ok, &probes[5], finalize, NULL));
+  INVALID(replace(server, 99, TOOL, say_ok, &probes[5], finalize));
   INVALID(trunnion_call_on_cancel(NULL, note_cancel, &probes[6], finalize));
   for (int i = 0; i < 7; i++) FINALIZED_HERE(probes[i]);
   tear_down();
@@ -80,7 +80,7 @@ CASE(freeing_a_server_that_never_served_finalizes) {
     struct probe kept = {0}, replaced = {0};
     OK(trunnion_server_new(options[i], &server, NULL));
     OK(trunnion_server_add_tool(server, TOOL, say_ok, &replaced, finalize, NULL));
-    OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, say_ok, &kept, finalize, NULL));
+    OK(replace(server, TRUNNION_KIND_TOOL, TOOL, say_ok, &kept, finalize));
     CHECK(!kept.finalized);
     tear_down();
     FINALIZED_HERE(kept);
@@ -97,7 +97,7 @@ static void *answer_and_free(void *call) {
 CASE(a_removed_tool_is_finalized_by_dispatch_after_its_last_call) {
   struct probe probe = {0};
   set_up(NONE, say_ok);
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, hold, &probe, finalize, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, TOOL, hold, &probe, finalize));
   uint64_t id = start_held();
   OK(trunnion_server_remove_tool(server, S("t"), NULL));
   trunnion_server_dispatch(server, 0);
@@ -113,7 +113,7 @@ CASE(a_removed_tool_is_finalized_by_dispatch_after_its_last_call) {
 CASE(a_retained_call_outlives_its_server) {
   struct probe probe = {0};
   set_up(NONE, say_ok);
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, hold, &probe, finalize, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, TOOL, hold, &probe, finalize));
   start_held();
   trunnion_str name = trunnion_call_name(held);
   tear_down();
@@ -127,7 +127,7 @@ CASE(a_retained_call_outlives_its_server) {
 CASE(a_client_outlives_its_server) {
   struct probe probe = {0};
   set_up(NONE, say_ok);
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, say_ok, &probe, finalize, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, TOOL, say_ok, &probe, finalize));
   trunnion_server_free(server);
   server = NULL;
   HAS(call_with("{}"), "\"ok\"");
@@ -146,7 +146,7 @@ HANDLER(removes_itself) {
 CASE(a_handler_can_use_its_server) {
   struct probe probe = {0};
   set_up(NONE, say_ok);
-  OK(trunnion_server_replace(server, TRUNNION_KIND_TOOL, TOOL, removes_itself, &probe, finalize, NULL));
+  OK(replace(server, TRUNNION_KIND_TOOL, TOOL, removes_itself, &probe, finalize));
   HAS(call_with("{}"), "\"ok\"");
   HAS(call_with("{}"), "-32602");
   tear_down();

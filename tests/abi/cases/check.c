@@ -116,10 +116,10 @@ trunnion_status ask_name(trunnion_call *call, void *data) {
   return status ? status : trunnion_call_complete_json(call, answer);
 }
 
-trunnion_status answer_with(trunnion_str params, trunnion_str *answer, void *text) {
-  HAS(params.ptr, "Who?");
-  *answer = trunnion_str_from(text);
-  return text ? TRUNNION_OK : TRUNNION_FAILED;
+trunnion_status answer_with(trunnion_question *question, void *text) {
+  IS(trunnion_question_method(question), "elicitation/create");
+  HAS(trunnion_question_params(question).ptr, "Who?");
+  return text ? trunnion_question_answer(question, trunnion_str_from(text)) : TRUNNION_FAILED;
 }
 
 void nap(void) { nanosleep(&(struct timespec){0, 1000000}, NULL); }

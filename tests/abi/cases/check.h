@@ -46,6 +46,9 @@ extern trunnion_client *client;
 void set_up(trunnion_str options, trunnion_handler handler);
 void tear_down(void);
 
+#define replace(server, kind, definition, handler, data, finalizer) \
+  trunnion_server_define(server, kind, definition, handler, NULL, TRUNNION_DEFINE_REPLACE, data, finalizer, NULL)
+
 // These give a result, or an error as "CODE MESSAGE DATA", in a buffer that the next of them reuses.
 const char *ask(const char *method, trunnion_str params);
 const char *call_with(const char *arguments);
@@ -67,7 +70,9 @@ void nap(void);
     {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}}})
 #define ACCEPTED "{\"action\":\"accept\",\"content\":{\"name\":\"Ada\"}}"
 trunnion_status ask_name(trunnion_call *call, void *data);
-trunnion_status answer_with(trunnion_str params, trunnion_str *answer, void *text);
+trunnion_status answer_with(trunnion_question *question, void *text);
+// The client's option that lets a server ask it for a form.
+#define FILLS_FORMS "\"capabilities\":{\"elicitation\":{}}"
 
 // User data that records what was done with it, and where.
 struct probe {

@@ -148,3 +148,37 @@ CASE(a_bad_status_after_a_cancellation_is_no_bug) {
   set_up(NONE, gives_up);
   HAS(call_with("{}"), "cancelled by the server");
 }
+
+CASE(a_discarded_request_is_cancelled_and_forgotten) {
+  set_up(NONE, hold);
+  uint64_t id = start_held();
+  trunnion_client_discard(client, id);
+  CHECK(trunnion_call_is_cancelled(held));
+  trunnion_call_free(held);
+  GIVES(TRUNNION_NOT_FOUND, trunnion_client_wait(client, id, -1, &(trunnion_string *){0}, NULL));
+}
+
+HANDLER(adds_without_end) {
+  trunnion_status status = TRUNNION_OK;
+  for (int i = 0; i < 1000 && !status; i++) status = trunnion_call_add_text(call, S("again"));
+  GIVES(TRUNNION_INVALID_RESULT, status);
+  return status;
+}
+
+// LOGS its blocks are larger than limits.message_bytes, 4096
+CASE(blocks_stop_at_the_size_of_a_message) {
+  set_up(J({"limits": {"message_bytes": 4096}}), adds_without_end);
+  HAS(call_with("{}"), "\"isError\":true");
+}
+
+HANDLER(adds_and_gives_nothing) {
+  OK(trunnion_call_add_text(call, S("lost")));
+  GIVES(TRUNNION_INVALID_RESULT, trunnion_call_complete_empty(call));
+  return TRUNNION_OK;
+}
+
+// LOGS no place for them
+CASE(an_empty_answer_does_not_drop_blocks_unnoticed) {
+  set_up(NONE, adds_and_gives_nothing);
+  HAS(call_with("{}"), "\"isError\":true");
+}

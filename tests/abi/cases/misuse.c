@@ -18,7 +18,7 @@ CASE(a_null_server_is_refused) {
   INVALID(trunnion_server_add_prompt(NULL, TOOL, say_ok, NULL, NULL, NULL));
   INVALID(trunnion_server_add_completion(NULL, TOOL, say_ok, NULL, NULL, NULL));
   INVALID(trunnion_server_add_method(NULL, TOOL, say_ok, NULL, NULL, NULL));
-  INVALID(trunnion_server_replace(NULL, TRUNNION_KIND_TOOL, TOOL, say_ok, NULL, NULL, NULL));
+  INVALID(replace(NULL, TRUNNION_KIND_TOOL, TOOL, say_ok, NULL, NULL));
   INVALID(trunnion_server_remove_tool(NULL, S("t"), NULL));
   INVALID(trunnion_server_remove_resource(NULL, S("t"), NULL));
   INVALID(trunnion_server_remove_prompt(NULL, S("t"), NULL));
@@ -65,7 +65,7 @@ CASE(a_null_call_is_refused) {
   INVALID(trunnion_call_add_content(NULL, S("{}")));
   INVALID(trunnion_call_tool_error(NULL, NONE, NONE));
   INVALID(trunnion_call_rpc_error(NULL, 1, NONE, NONE));
-  INVALID(trunnion_call_invalid_argument(NULL, NONE, NONE));
+  INVALID(trunnion_call_reject_argument(NULL, NONE, NONE));
   INVALID(trunnion_call_resource_not_found(NULL));
   INVALID(trunnion_call_fail(NULL, NONE));
   INVALID(trunnion_call_ask(NULL, NONE, FORM, &text));
@@ -75,7 +75,7 @@ CASE(a_null_call_is_refused) {
   INVALID(trunnion_call_input_responses(NULL, &text));
   INVALID(trunnion_call_request_state(NULL, &text));
   INVALID(trunnion_call_read_json(NULL, S("1"), NONE, &text));
-  INVALID(trunnion_call_handle_seal(NULL, NONE, S("1"), 0, false, &text));
+  INVALID(trunnion_call_handle_seal(NULL, NONE, S("1"), -1, false, &text));
   INVALID(trunnion_call_handle_open(NULL, NONE, NONE, &text));
   INVALID(trunnion_call_handle_revoke(NULL, NONE));
   CHECK(!trunnion_call_retain(NULL) && !trunnion_call_id(NULL));
@@ -158,7 +158,7 @@ CASE(unknown_constants_are_refused) {
   INVALID(trunnion_server_notify_list_changed(server, 99));
   INVALID(trunnion_call_log(held, -1, S("x")));
   IS(trunnion_status_name(-1), "unknown");
-  IS(trunnion_status_name(TRUNNION_REFUSED + 1), "unknown");
+  IS(trunnion_status_name(TRUNNION_HANDLE_REFUSED + 1), "unknown");
   OK(say_ok(held, NULL));
   trunnion_call_free(held);
 }

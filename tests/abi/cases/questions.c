@@ -6,34 +6,33 @@
 #define ROOTS J({"method": "roots/list"})
 #define IN_BOTH_ERAS for (int era = 0; begin_era(era); era++, tear_down())
 
-// The client's.
-static trunnion_str options;
+// The client's, each followed by a comma.
+static const char *options = "";
 static _Atomic int entries;
 
 static bool begin_era(int era) {
-  options = era ? J({"protocolVersion": "2025-11-25"}) : NONE;
+  options = era ? "\"protocolVersion\":\"2025-11-25\"," : "";
   entries = 0;
   return era < 2;
 }
 
-static trunnion_status sample(trunnion_str params, trunnion_str *answer, void *data) {
-  (void)data;
-  HAS(params.ptr, "maxTokens");
-  *answer = J({"role": "assistant", "model": "m", "content": {"type": "text", "text": "hi"}});
-  return TRUNNION_OK;
-}
-
-static trunnion_status list_roots(trunnion_str params, trunnion_str *answer, void *data) {
-  (void)params, (void)data;
-  *answer = J({"roots": [{"uri": "file:///a"}, {"uri": "file:///b"}]});
-  return TRUNNION_OK;
+static trunnion_status answer_any(trunnion_question *question, void *form_answer) {
+  const char *method = trunnion_question_method(question).ptr;
+  if (!strcmp(method, "roots/list"))
+    return trunnion_question_answer(question, J({"roots": [{"uri": "file:///a"}, {"uri": "file:///b"}]}));
+  if (strcmp(method, "sampling/createMessage")) return answer_with(question, form_answer);
+  HAS(trunnion_question_params(question).ptr, "maxTokens");
+  return trunnion_question_answer(question,
+                                  J({"role": "assistant", "model": "m", "content": {"type": "text", "text": "hi"}}));
 }
 
 static void set_up_answering(trunnion_str server_options, trunnion_handler handler, const char *form_answer) {
+  char all[256];
+  snprintf(all, sizeof all, "{%s\"capabilities\":{\"elicitation\":{},\"sampling\":{},\"roots\":{}}}", options);
   set_up(server_options, handler);
   trunnion_client_free(client);
-  OK(trunnion_client_new_answering(server, options, answer_with, sample, list_roots, (void *)form_answer,
-                                   &client, NULL));
+  OK(trunnion_client_new(server, trunnion_str_from(all), &client, NULL));
+  OK(trunnion_client_set_question_callback(client, answer_any, (void *)form_answer, NULL, NULL));
 }
 
 HANDLER(step_then_ask) {
@@ -126,10 +125,10 @@ HANDLER(by_hand) {
     GIVES(TRUNNION_NOT_FOUND, trunnion_call_input_responses(call, &answers));
     char requests[512];
     snprintf(requests, sizeof requests, "{\"q\":%s}", FORM.ptr);
-    return trunnion_call_input_required(call, trunnion_str_from(requests), S("\"a\\ud800\""));
+    return trunnion_call_input_required(call, trunnion_str_from(requests), S("a\"\0é"));
   }
   OK(trunnion_call_request_state(call, &state));
-  IS(state, "\"a\\ud800\"");
+  IS(state, "a\"\0é");
   OK(trunnion_call_input_responses(call, &answers));
   OK(trunnion_call_read_string(call, answers, S("/q/content/name"), &name));
   return trunnion_call_complete_text(call, name);
@@ -143,19 +142,19 @@ CASE(a_round_built_by_hand_keeps_its_state) {
 }
 
 CASE(manual_rounds_go_to_the_caller) {
-  options = J({"manualRounds": true});
+  options = "\"manualRounds\":true,";
   set_up_answering(NONE, ask_name, NULL);
   HAS(call_with("{}"), "\"resultType\":\"input_required\"");
 }
 
-HANDLER(unquoted_state) {
-  GIVES(TRUNNION_INVALID_RESULT, trunnion_call_input_required(call, NONE, S("1")));
+HANDLER(malformed_round) {
+  GIVES(TRUNNION_INVALID_RESULT, trunnion_call_input_required(call, S("1"), NONE));
   return TRUNNION_OK;
 }
 
-// LOGS the request state must be a json string
+// LOGS failed
 CASE(a_malformed_round_is_a_bug) {
-  set_up(NONE, unquoted_state);
+  set_up(NONE, malformed_round);
   LACKS(call_with("{}"), "input_required");
 }
 
@@ -195,26 +194,38 @@ CASE(a_method_cannot_ask) {
   HAS(ask("x/ask", NONE), "-32603");
 }
 
-HANDLER(tell_capabilities) {
-  trunnion_str capabilities;
-  OK(trunnion_call_client(call, S("/capabilities"), &capabilities));
-  return trunnion_call_complete_json(call, capabilities);
+static trunnion_status answer_from_the_stack(trunnion_question *question, void *probe) {
+  char answer[] = ACCEPTED;
+  CHECK(!((struct probe *)probe)->finalized);
+  INVALID(trunnion_question_reject(question, 1, NONE, S("{")));
+  OK(trunnion_question_answer(question, trunnion_str_from(answer)));
+  memset(answer, 'x', sizeof answer);
+  GIVES(TRUNNION_LATE, trunnion_question_reject(question, 1, NONE, NONE));
+  return TRUNNION_OK;
 }
 
-CASE(the_client_declares_the_callbacks_that_it_has) {
-  set_up(NONE, tell_capabilities);
-  trunnion_client_free(client);
-  INVALID(trunnion_client_new_answering(NULL, NONE, NULL, NULL, NULL, NULL, &client, NULL));
-  GIVES(TRUNNION_INVALID_CONFIG,
-        trunnion_client_new_answering(server, S("[]"), answer_with, NULL, NULL, NULL, &client, NULL));
-  OK(trunnion_client_new_answering(server, J({"capabilities": {"sampling": {"tools":{}}}}), NULL, sample,
-                                   list_roots, NULL, &client, NULL));
-  HAS(call_with("{}"), "\"structuredContent\":{\"sampling\":{\"tools\":{}},\"roots\":{}}");
+static trunnion_status reject(trunnion_question *question, void *data) {
+  (void)data;
+  return trunnion_question_reject(question, -1, S("Not today."), S("[1]"));
+}
+
+CASE(a_question_callback_is_replaced_and_finalized) {
+  struct probe probes[3] = {0};
+  set_up_answering(NONE, ask_name, NULL);
+  INVALID(trunnion_client_set_question_callback(NULL, reject, &probes[0], finalize, NULL));
+  INVALID(trunnion_question_answer(NULL, J({})));
+  OK(trunnion_client_set_question_callback(client, answer_from_the_stack, &probes[1], finalize, NULL));
+  HAS(call_with("{}"), "Ada");
+  OK(trunnion_client_set_question_callback(client, reject, &probes[2], finalize, NULL));
+  CHECK(probes[1].finalized && !probes[2].finalized);
+  HAS(call_with("{}"), "Not today.");
+  tear_down();
+  for (int i = 0; i < 3; i++) FINALIZED_HERE(probes[i]);
 }
 
 CASE(a_question_that_the_client_cannot_answer_fails_its_request) {
   const char *answers[] = {NULL, "a\xff", "[]"};
-  const char *faults[] = {"the callback returned TRUNNION_FAILED", "not UTF-8", "must be an object"};
+  const char *faults[] = {"the callback returned TRUNNION_FAILED", "INVALID_ARGUMENT", "INVALID_ARGUMENT"};
   for (int i = 0; i < 3; i++, tear_down()) {
     set_up_answering(NONE, ask_name, answers[i]);
     HAS(call_with("{}"), faults[i]);
@@ -223,7 +234,7 @@ CASE(a_question_that_the_client_cannot_answer_fails_its_request) {
   HAS(call_with("{}"), "requiredCapabilities");
   trunnion_client_free(client);
   OK(trunnion_client_new(server, J({"capabilities": {"elicitation": {}}}), &client, NULL));
-  HAS(call_with("{}"), "the client has no callback");
+  HAS(call_with("{}"), "the client has no callback; set one with trunnion_client_set_question_callback");
 }
 
 HANDLER(read_values) {

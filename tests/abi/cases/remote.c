@@ -148,15 +148,15 @@ static void behind_a_script(const char *after_handshake) {
 
 static void connect_with(int era, const char *options) {
   trunnion_client_free(client);
-  OK(trunnion_client_connect_answering(format("{%s,%s%s}", place, ERAS[era], options), answer_with, NULL, NULL,
-                                       ACCEPTED, &client, NULL));
+  OK(trunnion_client_dial(format("{%s,%s,%s%s}", place, FILLS_FORMS, ERAS[era], options), &client, NULL));
+  OK(trunnion_client_set_question_callback(client, answer_with, ACCEPTED, NULL, NULL));
   HAS(trunnion_client_protocol_version(client).ptr, REVISIONS[era]);
 }
 
 static void is_refused(trunnion_str options, trunnion_status status, const char *why) {
   trunnion_client *none = (void *)place;
   trunnion_error *error;
-  GIVES(status, trunnion_client_connect(options, &none, &error));
+  GIVES(status, trunnion_client_dial(options, &none, &error));
   HAS(trunnion_error_message(error).ptr, why);
   CHECK(!none);
   trunnion_error_free(error);
@@ -276,8 +276,7 @@ CASE(a_token_or_an_envelope_names_the_caller) {
 }
 
 CASE(a_failure_to_connect_says_why_and_leaves_nothing) {
-  INVALID(trunnion_client_connect(J({"command": ["true"]}), NULL, NULL));
-  INVALID(trunnion_client_connect_answering(J({"command": ["true"]}), NULL, NULL, NULL, NULL, NULL, NULL));
+  INVALID(trunnion_client_dial(J({"command": ["true"]}), NULL, NULL));
   is_refused(BAD_UTF8, TRUNNION_INVALID_ARGUMENT, "UTF-8");
   is_refused(NONE, TRUNNION_INVALID_CONFIG, "url");
   is_refused(S("{"), TRUNNION_INVALID_CONFIG, "client options");
@@ -318,10 +317,9 @@ CASE(a_server_that_dies_fails_only_its_requests) {
   CHECK(signal(SIGPIPE, SIG_DFL) == SIG_DFL);
 }
 
-static trunnion_status note_question(trunnion_str params, trunnion_str *answer, void *asked) {
-  strcat(asked, params.ptr);
-  *answer = J({"action": "decline"});
-  return TRUNNION_OK;
+static trunnion_status note_question(trunnion_question *question, void *asked) {
+  strcat(asked, trunnion_question_params(question).ptr);
+  return trunnion_question_answer(question, J({"action": "decline"}));
 }
 
 CASE(a_withdrawn_question_is_not_asked) {
@@ -331,8 +329,8 @@ CASE(a_withdrawn_question_is_not_asked) {
                   "done\n"
                   "say '\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":\"stale\"}'\n"
                   "reply {}; cat >/dev/null");
-  OK(trunnion_client_connect_answering(format("{%s,%s}", place, ERAS[1]), note_question, NULL, NULL, asked,
-                                       &client, NULL));
+  OK(trunnion_client_dial(format("{%s,%s,%s}", place, FILLS_FORMS, ERAS[1]), &client, NULL));
+  OK(trunnion_client_set_question_callback(client, note_question, asked, NULL, NULL));
   hear("notifications/cancelled");
   HAS(ask("ping", NONE), "{}");
   HAS(asked, "fresh"), LACKS(asked, "stale");

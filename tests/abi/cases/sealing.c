@@ -5,13 +5,13 @@
 #include "check.h"
 
 #define VALUE "{\"n\":18446744073709551616}"
-#define REFUSED(step) GIVES(TRUNNION_REFUSED, step)
+#define REFUSED(step) GIVES(TRUNNION_HANDLE_REFUSED, step)
 
 static char token[4096];
 
 HANDLER(use_handles) {
   trunnion_str lasting, once, brief, later, value;
-  OK(trunnion_call_handle_seal(call, S("s"), S(VALUE), 0, false, &lasting));
+  OK(trunnion_call_handle_seal(call, S("s"), S(VALUE), -1, false, &lasting));
   OK(trunnion_call_handle_seal(call, S("s"), S("null"), 3600, true, &once));
   OK(trunnion_call_handle_seal(call, S("s"), S("1"), 0.001, false, &brief));
   for (int i = 0; i < 2; i++) OK(trunnion_call_handle_open(call, S("s"), lasting, &value));
@@ -23,7 +23,7 @@ HANDLER(use_handles) {
   for (int i = 0; i < 20; i++) nap();
   REFUSED(trunnion_call_handle_open(call, S("s"), brief, &value));
   OK(trunnion_call_handle_revoke(call, S("s")));
-  OK(trunnion_call_handle_seal(call, S("s"), S("2"), 0, false, &later));
+  OK(trunnion_call_handle_seal(call, S("s"), S("2"), -1, false, &later));
   OK(trunnion_call_handle_open(call, S("s"), later, &value));
   return trunnion_call_handle_open(call, S("s"), lasting, &value);
 }
@@ -35,13 +35,30 @@ CASE(handles_keep_to_their_scope_life_and_uses) {
   HAS(result, "Get a new one.");
 }
 
+HANDLER(log_before_returning) {
+  trunnion_str text;
+  IS(trunnion_call_error_message(call), "");
+  OK(trunnion_call_handle_seal(call, NONE, S("1"), 0, false, &text));
+  for (int i = 0; i < 5; i++) nap();
+  trunnion_status status = trunnion_call_handle_open(call, NONE, text, &text);
+  HAS(trunnion_call_error_message(call).ptr, "Get a new one.");
+  GIVES(TRUNNION_NOT_SENT, trunnion_call_log(call, TRUNNION_LEVEL_DEBUG, S("it has expired")));
+  IS(trunnion_call_error_message(call), "a notification was dropped");
+  return status;
+}
+
+CASE(a_handle_with_no_life_is_refused_with_its_cause_whatever_fails_next) {
+  set_up(NONE, log_before_returning);
+  HAS(call_with("{}"), "Get a new one.");
+}
+
 HANDLER(misuse_handles) {
   trunnion_str text;
-  double lives[] = {-1, NAN, INFINITY};
+  double lives[] = {1e300, NAN, INFINITY};
   for (int i = 0; i < 3; i++) INVALID(trunnion_call_handle_seal(call, NONE, S("1"), lives[i], false, &text));
-  INVALID(trunnion_call_handle_seal(call, BAD_UTF8, S("1"), 0, false, &text));
-  REFUSED(trunnion_call_handle_seal(call, NONE, S("{"), 0, false, &text));
-  OK(trunnion_call_handle_seal(call, NONE, S("1"), 0, true, &text));
+  INVALID(trunnion_call_handle_seal(call, BAD_UTF8, S("1"), -1, false, &text));
+  REFUSED(trunnion_call_handle_seal(call, NONE, S("{"), -1, false, &text));
+  OK(trunnion_call_handle_seal(call, NONE, S("1"), -1, true, &text));
   // A missing output must not use the handle up.
   INVALID(trunnion_call_handle_open(call, NONE, text, NULL));
   OK(trunnion_call_handle_open(call, NONE, text, &text));
@@ -103,14 +120,14 @@ CASE(a_codec_that_gives_no_text_fails) {
 
 HANDLER(identify) {
   trunnion_str user;
-  if (trunnion_call_meta(call, S("/user"), &user)) return trunnion_call_complete_content(call);
+  if (trunnion_call_meta(call, S("/user"), &user)) return trunnion_call_complete_empty(call);
   return trunnion_call_complete_json(call, user);
 }
 
 HANDLER(seal_then_open) {
   trunnion_str text;
   bool is_first = !*token;
-  trunnion_status status = is_first ? trunnion_call_handle_seal(call, NONE, J("mine"), 0, false, &text)
+  trunnion_status status = is_first ? trunnion_call_handle_seal(call, NONE, J("mine"), -1, false, &text)
                                     : trunnion_call_handle_open(call, NONE, trunnion_str_from(token), &text);
   if (status) return status;
   if (is_first) snprintf(token, sizeof token, "%s", text.ptr);

@@ -251,8 +251,8 @@ CASE(a_retained_call_passes_on_a_status) {
   set_up(NONE, hold);
   uint64_t id = start_held();
   trunnion_call_fail_with(held, TRUNNION_OK);
-  GIVES(TRUNNION_REFUSED, trunnion_call_handle_open(held, S("s"), S("forged"), &value));
-  trunnion_call_fail_with(held, TRUNNION_REFUSED);
+  GIVES(TRUNNION_HANDLE_REFUSED, trunnion_call_handle_open(held, S("s"), S("forged"), &value));
+  trunnion_call_fail_with(held, TRUNNION_HANDLE_REFUSED);
   trunnion_call_fail_with(held, TRUNNION_FAILED);
   trunnion_call_free(held);
   const char *result = answer_to(id);

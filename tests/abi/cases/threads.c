@@ -1,6 +1,7 @@
 // Workers, dispatch, the descriptor, and starting and stopping.
 
 #include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
 
 #include "check.h"
@@ -86,6 +87,38 @@ CASE(the_descriptor_is_readable_until_all_is_dispatched) {
   do CHECK(is_readable(fd, -1));
   while (!trunnion_server_dispatch(server, 0));
   GIVES(TRUNNION_STOPPED, trunnion_server_dispatch(server, -1));
+}
+
+static sem_t wakes;
+
+static void post(void *probe) {
+  CHECK(!((struct probe *)probe)->finalized);
+  sem_post(&wakes);
+}
+
+CASE(wakes_alone_drive_a_loop_to_its_end) {
+  struct probe probes[3] = {0};
+  uint64_t id;
+  main_thread = pthread_self();
+  sem_init(&wakes, 0, 0);
+  set_up(NONE, holds_the_first);
+  OK(trunnion_server_start(server, ANY_PORT, NULL));
+  for (int i = 0; i < 300; i++) OK(trunnion_client_send(client, S("tools/call"), CALL, &id, NULL));
+  INVALID(trunnion_server_set_wake_callback(NULL, post, &probes[0], finalize, NULL));
+  OK(trunnion_server_set_wake_callback(server, post, &probes[1], finalize, NULL));
+  CHECK(!sem_trywait(&wakes));
+  OK(trunnion_server_dispatch(server, 0));
+  CHECK(handled == 256);
+  while (handled < 300) CHECK(!sem_wait(&wakes) && !trunnion_server_dispatch(server, 0));
+  OK(trunnion_server_set_wake_callback(server, post, &probes[2], finalize, NULL));
+  CHECK(probes[1].finalized && !probes[2].finalized);
+  OK(say_ok(held, NULL));
+  trunnion_call_free(held);
+  trunnion_server_stop(server);
+  do CHECK(!sem_wait(&wakes));
+  while (!trunnion_server_dispatch(server, 0));
+  tear_down();
+  for (int i = 0; i < 3; i++) FINALIZED_HERE(probes[i]);
 }
 
 CASE(a_server_serves_one_transport_at_a_time) {

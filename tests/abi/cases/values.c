@@ -112,7 +112,7 @@ CASE(each_kind_of_result_reaches_the_client) {
   const char *result = ANSWER(0, trunnion_call_tool_error(held, S("no luck"), S("{\"why\":1}")));
   HAS(result, "\"isError\":true"), HAS(result, "no luck"), HAS(result, "{\"why\":1}");
   HAS(ANSWER(0, trunnion_call_rpc_error(held, 1234, S("refused"), S("[5]"))), "1234 refused [5]");
-  HAS(ANSWER(0, trunnion_call_invalid_argument(held, S("/day"), S("a Sunday"))), "\"path\":\"/day\"");
+  HAS(ANSWER(0, trunnion_call_reject_argument(held, S("/day"), S("a Sunday"))), "\"path\":\"/day\"");
 }
 
 CASE(blocks_are_sent_in_order) {

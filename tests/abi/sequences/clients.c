@@ -18,11 +18,11 @@ static struct request *any_request(void) {
   return number >= 0 && world.requests[number].caller ? &world.requests[number] : NULL;
 }
 
-static trunnion_status answer(trunnion_str params, trunnion_str *out, void *data) {
+static trunnion_status answer(trunnion_question *question, void *data) {
   struct caller *caller = data;
-  CHECK(is_own_thread && strstr(params.ptr, "Who?"));
-  *out = caller->answers_well ? S(ACCEPTED) : S("{\"action\":");
-  return caller->answers_well || caller->is_remote ? TRUNNION_OK : TRUNNION_FAILED;
+  CHECK(is_own_thread && strstr(trunnion_question_params(question).ptr, "Who?"));
+  if (caller->answers_well) return trunnion_question_answer(question, S(ACCEPTED));
+  return caller->is_remote ? trunnion_question_answer(question, S("{\"action\":")) : TRUNNION_FAILED;
 }
 
 void connect_a_client(void) {
@@ -33,17 +33,18 @@ void connect_a_client(void) {
   *caller = (struct caller){.is_remote = roll(3) && world.state == SERVING};
   caller->answers_well = roll(5);
   const char *options =
-    FORMAT("\"tasks\":\"wait\",\"protocolVersion\":\"%s\"", REVISIONS[roll(COUNT(REVISIONS))]);
+    FORMAT("\"tasks\":\"wait\",\"capabilities\":{\"elicitation\":{}},\"protocolVersion\":\"%s\"",
+           REVISIONS[roll(COUNT(REVISIONS))]);
   STEP("connect client %d %s with %s", number_of(caller), caller->is_remote ? "by HTTP" : "in memory",
        options);
   if (caller->is_remote) {
     options =
       FORMAT("{%s,\"url\":\"http://%s:%d/mcp\"}", options, own_address(), trunnion_server_port(world.server));
-    OK(trunnion_client_connect_answering(TEXT(options), answer, NULL, NULL, caller, &caller->client, NULL));
+    OK(trunnion_client_dial(TEXT(options), &caller->client, NULL));
   } else {
-    OK(trunnion_client_new_answering(world.server, TEXT(FORMAT("{%s}", options)), answer, NULL, NULL, caller,
-                                     &caller->client, NULL));
+    OK(trunnion_client_new(world.server, TEXT(FORMAT("{%s}", options)), &caller->client, NULL));
   }
+  OK(trunnion_client_set_question_callback(caller->client, answer, caller, NULL, NULL));
 }
 
 void free_client(struct caller *caller) {

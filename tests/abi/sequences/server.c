@@ -100,10 +100,8 @@ void define(void) {
   trunnion_error *error = NULL;
   trunnion_status status =
     way == 0 ? KIND(slot).add(server, definition, handle, ward, finalize_dispatched, &error)
-    : way == 1
-      ? trunnion_server_replace(server, slot->kind, definition, handle, ward, finalize_dispatched, &error)
-      : trunnion_server_define(server, slot->kind, definition, handle, show, replaces, ward,
-                               finalize_dispatched, &error);
+             : trunnion_server_define(server, slot->kind, definition, handle, way == 1 ? NULL : show,
+                                      replaces ? TRUNNION_DEFINE_REPLACE : 0, ward, finalize_dispatched, &error);
   GIVES(is_refused ? TRUNNION_INVALID_DEFINITION : TRUNNION_OK, explained(status, &error));
   CHECK(ward->finalized == is_refused);
   if (!is_refused) slot->ward = ward;
@@ -117,9 +115,9 @@ void define_badly(void) {
   trunnion_str definitions[] = {BAD_UTF8, S("{\"name\":"), J({"name": "d0", "unheard": 1}), DEFINITION(slot)};
   struct ward *ward = new_ward(true);
   trunnion_error *error = NULL;
-  trunnion_status status = trunnion_server_replace(
+  trunnion_status status = trunnion_server_define(
     flaw == 3 ? NULL : world.server, flaw == 4 ? 99 : slot->kind, definitions[flaw < 3 ? flaw : 3],
-    flaw == 5 ? NULL : handle, ward, finalize_ward, &error);
+    flaw == 5 ? NULL : handle, NULL, TRUNNION_DEFINE_REPLACE, ward, finalize_ward, &error);
   GIVES(flaw == 1 || flaw == 2 ? TRUNNION_INVALID_DEFINITION : TRUNNION_INVALID_ARGUMENT,
         explained(status, &error));
   CHECK(ward->finalized == 1);

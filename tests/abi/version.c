@@ -1,0 +1,4 @@
+#include <stdio.h>
+#include <trunnion.h>
+
+int main(void) { return puts(trunnion_version().ptr) == EOF; }
