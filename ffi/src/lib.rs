@@ -15,6 +15,8 @@ mod executor;
 mod json;
 mod observers;
 mod reminder;
+#[cfg(any(windows, target_os = "macos"))]
+mod resident;
 mod server;
 mod signals;
 mod user_data;

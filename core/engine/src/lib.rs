@@ -1,7 +1,8 @@
 //! One hardened engine for Model Context Protocol servers: write handlers, and every client can call them.
 //!
 #![doc = include_str!("../../../docs/rust.md")]
-#![forbid(unsafe_code)]
+#![cfg_attr(not(windows), forbid(unsafe_code))]
+#![cfg_attr(windows, deny(unsafe_code))]
 #![warn(missing_docs)]
 
 mod api;

@@ -1,6 +1,5 @@
 //! `trunnion check`.
 
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
@@ -107,12 +106,9 @@ fn unstartable(upstream: &Upstream) -> Option<String> {
         return Some(format!("its cwd {} is no folder", folder.display()));
     }
     let search = match upstream.env.get("PATH") {
-        _ if program.contains('/') => Default::default(),
-        Some(own) => host::read_secret(own).ok()?.into(),
-        None => std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()),
+        Some(own) if !program.contains('/') => Some(host::read_secret(own).ok()?.into()),
+        _ => std::env::var_os("PATH"),
     };
-    let can_run =
-        |path: PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let is_found = std::env::split_paths(&search).any(|place| can_run(folder.join(place).join(program)));
+    let is_found = host::find_program(program, search.as_deref(), folder).is_some();
     (!is_found).then(|| format!("its command {program:?} is not found, or cannot be run"))
 }

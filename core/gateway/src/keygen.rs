@@ -1,12 +1,10 @@
 //! `trunnion keygen`.
 
-use std::fs::File;
 use std::io::Write as _;
-use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use trunnion::host::{new_ed25519, new_secret};
+use trunnion::host::{new_ed25519, new_secret, private_file};
 
 use crate::failure::{Result, usage};
 use crate::output;
@@ -58,6 +56,6 @@ pub fn run(Arguments { kind, out, json }: Arguments) -> Result {
 
 /// Never replaces a file, whose key may be in use.
 fn save(path: &Path, key: &str) -> std::io::Result<()> {
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    let mut file = private_file().write(true).create_new(true).open(path)?;
     writeln!(file, "{key}").and_then(|()| file.sync_all()).inspect_err(|_| _ = std::fs::remove_file(path))
 }

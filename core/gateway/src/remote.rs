@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use trunnion::host::json::Raw;
-use trunnion::host::{self, Client};
+use trunnion::host::{self, Client, StopSignals};
 
 use crate::failure::{Result, Status, nearest_of, usage};
 use crate::files::Files;
@@ -118,10 +117,9 @@ pub fn converse(
 ) -> Result {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended = runtime.block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut signals = StopSignals::install()?;
         let mut interrupted = async || {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            signals.next().await;
             Status::Interrupted.saying("interrupted")
         };
         let ((connected, mut connecting), began) = (oneshot::channel(), Instant::now());

@@ -12,22 +12,7 @@ use super::oauth::Tokens;
 use crate::config::{Envelope, Upstream, secret};
 use crate::envelope::Correspondent;
 use crate::net::{Fetcher, web_url};
-
-/// The variables that a server's process gets from ours. The others may hold secrets.
-const INHERITED: [&str; 12] = [
-    "HOME",
-    "LANG",
-    "LC_ALL",
-    "LC_CTYPE",
-    "LOGNAME",
-    "PATH",
-    "SHELL",
-    "TERM",
-    "TMPDIR",
-    "TZ",
-    "USER",
-    "XDG_STATE_HOME",
-];
+use crate::system::INHERITED_VARIABLES;
 
 type ReadValue = fn(&str) -> Result<Vec<u8>, String>;
 
@@ -128,7 +113,8 @@ fn headers(options: &Upstream, read: ReadValue) -> Result<HeaderMap, String> {
 }
 
 fn environment(options: &Upstream, read: ReadValue) -> Result<Vec<(OsString, OsString)>, String> {
-    let inherited = INHERITED.iter().filter_map(|name| Some(Ok((name.into(), std::env::var_os(name)?))));
+    let inherited =
+        INHERITED_VARIABLES.iter().filter_map(|name| Some(Ok((name.into(), std::env::var_os(name)?))));
     let own = options.env.iter().map(|(name, value)| {
         let value = read(value).and_then(|bytes| String::from_utf8(bytes).or(Err("is not UTF-8".into())));
         Ok((name.into(), value.map_err(|fault| format!("env.{name} {fault}"))?.into()))

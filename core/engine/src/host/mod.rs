@@ -57,6 +57,9 @@ pub use crate::observe::AuditSink;
 pub use crate::principal::Principal;
 use crate::server::Engine;
 pub use crate::state::HandleOptions;
+#[cfg(windows)]
+pub use crate::system::{ConsoleListener, ConsoleWatch};
+pub use crate::system::{StopSignals, file_identity, find_program, private_file};
 pub use crate::transport::Transport;
 pub use crate::transport::http::Route;
 

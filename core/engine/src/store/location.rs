@@ -110,7 +110,7 @@ fn check_file(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("it is not a database"));
     }
     let folder = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(path);
-    Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
+    crate::system::check_writable(folder)
 }
 
 /// One for each server name, program and working directory, so that no program is handed another's tasks.

@@ -2,8 +2,9 @@
 //!
 //! The processes of an `mcpServers` file are told which such files the gateways above them serve.
 
-use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
+
+use trunnion::host::file_identity;
 
 pub const VARIABLE: &str = "TRUNNION_LINEAGE";
 
@@ -22,5 +23,5 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
 }
 
 fn identity(file: &Path) -> Option<String> {
-    file.metadata().ok().map(|it| format!("{}:{}", it.dev(), it.ino()))
+    file_identity(file).ok().map(|(device, number)| format!("{device}:{number}"))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use trunnion_protocol::error::RpcError;
@@ -16,7 +16,7 @@ use trunnion_protocol::error::RpcError;
 use super::{Carriage, Inlet, Link, Outgoing, UNSTARTABLE, broken};
 use crate::client::endpoint::Program;
 use crate::log;
-use crate::system::ProcessGroup;
+use crate::system::{self, ProcessGroup};
 use crate::transport::stdio::lines::{Line, Lines};
 
 /// With this much unread by the server, further messages are refused.
@@ -51,7 +51,7 @@ struct Leader(Child);
 impl Process {
     pub fn start(program: &Program, max_bytes: usize, inlet: Inlet) -> Result<Self, RpcError> {
         let (name, arguments) = program.command.split_first().ok_or_else(|| broken("has no command"))?;
-        let mut command = Command::new(name);
+        let mut command = system::command(name, &program.env, program.cwd.as_deref());
         command.args(arguments).env_clear().envs(program.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // A copy, since Node has the descriptor itself closed on exec.

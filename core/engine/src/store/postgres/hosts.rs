@@ -19,6 +19,7 @@ pub(super) fn one_by_one(all: &Config) -> Vec<Config> {
     for (index, one) in each.iter_mut().enumerate() {
         match hosts.get(index) {
             Some(Host::Tcp(name)) => _ = one.host(name),
+            #[cfg(unix)]
             Some(Host::Unix(folder)) => _ = one.host_path(folder),
             None => {}
         }

@@ -1,16 +1,15 @@
 //! Descriptors held in reserve, so that a process which has run out of them can still accept a client to refuse it.
 
-use std::os::fd::{AsFd as _, OwnedFd};
-
 use tokio::net::TcpListener;
 
 use crate::log::Complaint;
+use crate::system::{self, Spare};
 
 const COUNT: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Spares {
-    held: Vec<OwnedFd>,
+    held: Vec<Spare>,
     complaint: Complaint,
 }
 
@@ -18,7 +17,7 @@ impl Spares {
     /// Tells whether the reserve is whole. If it cannot be, all of it is released.
     pub fn refill(&mut self, listener: &TcpListener) -> bool {
         while self.held.len() < COUNT {
-            match listener.as_fd().try_clone_to_owned() {
+            match system::spare(listener) {
                 Ok(spare) => self.held.push(spare),
                 Err(fault) => {
                     self.held.clear();

@@ -27,7 +27,7 @@ use crate::call::Sink;
 use crate::error::SetupError;
 use crate::log;
 use crate::server::{Connection, Delivery, Ending, Engine, Run};
-use crate::system::{self, Stream, WriteWatch};
+use crate::system::{self, Input, WriteWatch};
 
 const READ_BYTES: usize = 64 << 10;
 /// How often a paused reader, or a transport that waits for its last lines to be read, looks again.
@@ -41,7 +41,7 @@ pub(crate) struct Stdio {
     run: Run,
     reader: Reader,
     /// Puts the descriptor's mode back when it is dropped.
-    input: Stream,
+    input: Input,
     outbox: Arc<Outbox>,
     write_watch: Option<WriteWatch>,
 }
@@ -101,7 +101,7 @@ impl Stdio {
 /// Serves lines until the input ends.
 async fn read(
     reader: &mut Reader,
-    input: &Stream,
+    input: &Input,
     connection: &Connection,
     mut enveloped: Option<&mut Enveloped<'_>>,
     run: &Run,
@@ -222,9 +222,9 @@ impl Standstill {
     }
 }
 
-/// For terminals and files, whose reads block. The thread is not joined, since such a read cannot be cancelled.
-fn read_on_a_thread(input: &Stream, runtime: &Handle) -> io::Result<Reader> {
-    let (mut file, runtime) = (input.file.try_clone()?, runtime.clone());
+/// For streams whose reads block. The thread is not joined, since such a read cannot be cancelled.
+fn read_on_a_thread(input: &Input, runtime: &Handle) -> io::Result<Reader> {
+    let (mut file, runtime) = (input.blocking_reader()?, runtime.clone());
     let (reader, mut writer) = tokio::io::duplex(READ_BYTES);
     std::thread::Builder::new().name("trunnion-stdin".into()).spawn(move || {
         let mut buffer = vec![0; READ_BYTES];

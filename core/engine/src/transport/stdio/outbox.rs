@@ -1,7 +1,7 @@
 //! Writing lines to the client from any thread, without ever waiting for it.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice, Write as _};
+use std::io::{self, IoSlice};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use trunnion_protocol::outgoing::Reply;
 
 use crate::call::Sink;
-use crate::system::Stream;
+use crate::system::Output;
 
 /// With this much unread, notifications are dropped, no call starts and no input is read.
 const CONGESTED_BYTES: usize = 32 << 20;
@@ -33,7 +33,7 @@ pub(super) struct Outbox {
 
 struct State {
     /// `None` once it has failed or been closed.
-    stream: Option<Stream>,
+    stream: Option<Output>,
     unsent: VecDeque<u8>,
     /// News that waits apart while the pipe is full, so that repeats merge.
     held_news: IndexSet<String>,
@@ -46,7 +46,7 @@ struct State {
 }
 
 impl Outbox {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: Output) -> Self {
         let (unsent, held_news) = Default::default();
         let (stream, is_full, is_timed) = (Some(stream), false, false);
         let state =
@@ -88,7 +88,7 @@ impl Outbox {
 
     /// Looks whether the client has gone, which a socket does not report until something is written to it.
     pub fn notice_hang_up(&self) {
-        if self.state.lock().stream.as_ref().is_some_and(Stream::is_hung_up) {
+        if self.state.lock().stream.as_ref().is_some_and(Output::is_hung_up) {
             self.close();
             self.work.notify_one();
         }
@@ -159,13 +159,13 @@ impl State {
             if self.unsent.is_empty() {
                 self.release_news();
             }
-            let mut file = &self.stream.as_ref().ok_or(io::ErrorKind::BrokenPipe)?.file;
+            let stream = self.stream.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
             let (first, second) = self.unsent.as_slices();
             if first.is_empty() {
                 self.unsent.shrink_to(4 << 20);
                 return Ok(());
             }
-            match file.write_vectored(&[IoSlice::new(first), IoSlice::new(second)]) {
+            match stream.write(&[IoSlice::new(first), IoSlice::new(second)]) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(count) => drop(self.unsent.drain(..count)),
                 Err(fault) if fault.kind() == io::ErrorKind::Interrupted => {}

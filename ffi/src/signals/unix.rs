@@ -1,12 +1,12 @@
-//! The signal dispositions that serving changes, and puts back. Several servers can share them.
+//! SIGINT, SIGTERM and SIGPIPE.
 
 use std::ffi::c_int;
 use std::io::{self, Read as _, Write as _};
 use std::os::fd::AsRawFd as _;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
@@ -74,86 +74,49 @@ impl Drop for PipeShield {
     }
 }
 
-type Stop = Arc<dyn Fn() + Send + Sync>;
-
-/// While one exists, the first SIGINT or SIGTERM calls its function, and the second ends the process.
-pub struct StopWatch(Stop);
-
 /// A thread does the stopping, because a signal handler may not and the serving thread can be in a tool.
-struct Watcher {
+pub(super) struct Watcher {
     handlers: [Installed; 2],
     thread: JoinHandle<()>,
 }
 
-struct Watches {
-    watcher: Option<Watcher>,
-    /// Kept until the next watcher starts, since a signal handler may still be about to write to it.
-    alarm: Option<(UnixStream, Arc<UnixStream>)>,
-}
-
-static WATCHES: Mutex<Watches> = Mutex::new(Watches { watcher: None, alarm: None });
-static STOPS: Mutex<Vec<Stop>> = Mutex::new(Vec::new());
+/// Kept until the next watcher starts, since a signal handler may still be about to write to it.
+static ALARM_PAIR: Mutex<Option<(UnixStream, Arc<UnixStream>)>> = Mutex::new(None);
 static ALARM: AtomicI32 = AtomicI32::new(-1);
 static WATCHING_PROCESS: AtomicI32 = AtomicI32::new(0);
-static SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn on_stop_signal(signal: c_int) {
     // SAFETY: these functions are async-signal-safe. The one write succeeds, so `errno` is left alone.
     unsafe {
         // A tool's forked child has this handler too, and must not stop its parent.
-        if libc::getpid() != WATCHING_PROCESS.load(SeqCst) || SIGNALLED.swap(true, SeqCst) {
-            libc::_exit(128 + signal);
+        if libc::getpid() != WATCHING_PROCESS.load(SeqCst) {
+            super::exit_at_once(128 + signal);
         }
+        super::count(signal);
         libc::write(ALARM.load(SeqCst), c"".as_ptr().cast(), 1);
     }
 }
 
-/// Whether a signal has asked the servers that are running to stop.
-pub fn was_signalled() -> bool {
-    SIGNALLED.load(SeqCst)
-}
-
-impl StopWatch {
-    pub fn new(stop: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
-        let mut watches = WATCHES.lock();
-        if watches.watcher.is_none() {
-            watches.start()?;
-        }
-        let stop: Stop = Arc::new(stop);
-        STOPS.lock().push(stop.clone());
-        Ok(Self(stop))
-    }
-}
-
-impl Watches {
-    fn start(&mut self) -> io::Result<()> {
+impl Watcher {
+    pub fn start() -> io::Result<Self> {
         let (writer, reader) = UnixStream::pair()?;
         let reader = Arc::new(reader);
         let alarm = reader.clone();
         let thread = thread::Builder::new().name("trunnion-signal".into()).spawn(move || {
-            if (&*alarm).read_exact(&mut [0]).is_ok() && was_signalled() {
-                STOPS.lock().iter().for_each(|stop| stop());
+            if (&*alarm).read_exact(&mut [0]).is_ok() && super::was_signalled() {
+                super::stop_all();
             }
         })?;
         ALARM.store(writer.as_raw_fd(), SeqCst);
         WATCHING_PROCESS.store(std::process::id().cast_signed(), SeqCst);
-        SIGNALLED.store(false, SeqCst);
-        self.alarm = Some((writer, reader));
+        *ALARM_PAIR.lock() = Some((writer, reader));
         let handlers = [libc::SIGINT, libc::SIGTERM].map(|signal| Installed::new(signal, on_stop_signal));
-        self.watcher = Some(Watcher { handlers, thread });
-        Ok(())
+        Ok(Self { handlers, thread })
     }
-}
 
-impl Drop for StopWatch {
-    fn drop(&mut self) {
-        let mut watches = WATCHES.lock();
-        STOPS.lock().retain(|stop| !Arc::ptr_eq(stop, &self.0));
-        let is_last = STOPS.lock().is_empty();
-        if let Some(Watcher { handlers, thread }) = watches.watcher.take_if(|_| is_last) {
-            drop(handlers);
-            watches.alarm.iter().for_each(|(writer, _)| _ = (&*writer).write(&[0]));
-            _ = thread.join();
-        }
+    pub fn end(self) {
+        drop(self.handlers);
+        ALARM_PAIR.lock().iter().for_each(|(writer, _)| _ = (&*writer).write(&[0]));
+        _ = self.thread.join();
     }
 }
