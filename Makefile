@@ -1,8 +1,6 @@
 PREFIX ?= /usr/local
 VENV := .tools/venv/bin
 NODE_TOOLS := tests/node_modules/.bin
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-C_ARCHIVE := trunnion-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 # The product, and the two tools whose dependencies stay out of its lock file.
 CARGO_WORKSPACES := . bench ffi/header
 
@@ -61,6 +59,7 @@ lint-node: tools
 
 soak: tools build
 	scripts/tools postgres nginx
+	scripts/check-platforms
 	scripts/soak
 
 fuzz:
@@ -70,19 +69,13 @@ bench: build
 	bench/run
 
 dist: tools
-	rm -rf dist
-	mkdir dist
-	$(VENV)/maturin build --profile dist --manifest-path bindings-python/Cargo.toml --interpreter $(VENV)/python --out dist
-	CARGO_PROFILE=dist npm pack --pack-destination dist
-	CARGO_PROFILE=dist DESTDIR= scripts/install-c dist/$(C_ARCHIVE)
-	cp LICENSE dist/$(C_ARCHIVE)
-	tar -C dist -czf dist/$(C_ARCHIVE).tar.gz $(C_ARCHIVE)
-	rm -r dist/$(C_ARCHIVE)
+	PATH="$(CURDIR)/$(VENV):$$PATH" scripts/dist
 
 install:
 	DESTDIR="$(DESTDIR)" scripts/install-c "$(PREFIX)"
 
 check-install: dist
+	scripts/smoke-dist dist
 	$(VENV)/pytest tests/packaging/check_install.py
 
 clean:
