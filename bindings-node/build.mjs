@@ -2,9 +2,9 @@
 // `release`.
 
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { copyFileSync, existsSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const here = fileURLToPath(new URL(".", import.meta.url));
@@ -28,6 +28,10 @@ function buildAddon() {
   // Writing over a library that a running server has mapped would crash that server.
   const copy = join(here, `${process.pid}.node`);
   copyFileSync(library, copy);
+  // Windows can move a loaded library, but neither replace nor delete it.
+  if (process.platform === "win32" && existsSync(addon)) {
+    renameSync(addon, join(dirname(library), `replaced-${process.pid}.node`));
+  }
   renameSync(copy, addon);
 }
 

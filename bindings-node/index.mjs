@@ -11,6 +11,7 @@ export const {
   RefusedError,
   ResourceNotFoundError,
   ResourceTemplate,
+  SuspendedError,
   ToolError,
   audio,
   completable,

@@ -22,12 +22,22 @@ export interface AuthInfo {
   scopes: string[];
   /** Unix seconds. */
   expiresAt?: number;
+  /** Only if the application has given one with its own sign-in. */
+  resource?: URL;
   /** The principal's `claims`. */
   extra?: JsonObject;
 }
 
 /** A principal with a `subject` or a `clientId`, or what a verifier gives the official SDK. */
 type Verified = Partial<Principal & AuthInfo> & { resource?: URL; resourceMetadataUrl?: string };
+export type SignedIn = Verified;
+
+/** Whom a mount's application has signed in: as it said so, and as the engine was told. */
+export interface Vouched {
+  given: SignedIn;
+  principal: object;
+}
+
 type Verify = (token: string) => Verified | null | undefined | PromiseLike<Verified | null | undefined>;
 
 /**
@@ -64,9 +74,21 @@ export function verifierHook(verifier: TokenVerifier): Handler {
 }
 
 /** `authorization` is the request's header. */
-export function authInfoOf(principal: Principal, authorization = ""): AuthInfo {
+export function authInfoOf(principal: Principal, authorization = "", vouched?: Vouched): AuthInfo {
   const { subject = "", clientId = subject, scopes, expiresAt, claims } = principal;
-  return { token: authorization.replace(/^\S+\s+/, ""), clientId, scopes, expiresAt, extra: claims };
+  const derived = { token: authorization.replace(/^\S+\s+/, ""), clientId, scopes, expiresAt, extra: claims };
+  // A server that checks credentials itself may have found another caller.
+  const named: Partial<Principal> | undefined = vouched?.principal;
+  const isVouched =
+    named && (["subject", "clientId"] as const).every((key) => (named[key] ?? undefined) === principal[key]);
+  return isVouched ? { ...derived, ...vouched?.given } : derived;
+}
+
+export function vouchedBy(auth: unknown): Vouched {
+  if (!isObject(auth)) throw new TypeError("the request's principal is not an object");
+  const given: SignedIn = auth;
+  // The application has checked whom the token is for.
+  return { given, principal: { ...principalOf(given, given.token ?? ""), resource: undefined } as object };
 }
 
 function verifyOf(verifier: TokenVerifier): Verify {

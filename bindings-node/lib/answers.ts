@@ -1,7 +1,8 @@
 // How the client answers a server's questions.
 
-import { ProtocolError, ProtocolErrorCode } from "./errors.js";
+import { explain, ProtocolError, ProtocolErrorCode } from "./errors.js";
 import { stringify } from "./json.js";
+import { logError } from "./native.js";
 import type * as mcp from "./protocol.js";
 
 /** The signal tells that the question needs no answer any more. */
@@ -17,6 +18,9 @@ export interface Answerers {
   onsampling?: Answerer<mcp.CreateMessageParams, mcp.CreateMessageResult>;
   onroots?: Answerer<mcp.JsonObject, mcp.ListRootsResult>;
 }
+
+/** All that a server learns of a callback's bug, whose text may hold paths or secrets. */
+export const CALLBACK_FAILED = "The client's callback failed";
 
 const CALLBACKS: Record<string, keyof Answerers> = {
   "elicitation/create": "onelicitation",
@@ -37,6 +41,7 @@ export async function answer(
   answerers: Answerers,
   { method, params = {} }: mcp.Notification,
   signal: AbortSignal,
+  onFailure: (error: unknown) => void,
 ): Promise<[text: string, code?: number]> {
   const name = CALLBACKS[method];
   const callback = name && answerers[name];
@@ -44,7 +49,11 @@ export async function answer(
   try {
     return [stringify(await callback(params as never, { signal }))];
   } catch (error) {
-    const code = error instanceof ProtocolError ? error.code : ProtocolErrorCode.InternalError;
-    return [error instanceof Error ? error.message : `${name} failed`, code];
+    if (error instanceof ProtocolError) return [error.message, error.code];
+    if (!signal.aborted) {
+      logError(`the client's ${name} failed: ${explain(error)}`);
+      onFailure(error);
+    }
+    return [CALLBACK_FAILED, ProtocolErrorCode.InternalError];
   }
 }

@@ -2,6 +2,7 @@
 
 import { AsyncResource } from "node:async_hooks";
 
+import type { Vouched } from "./access.js";
 import { asBytes, Media, Structured } from "./content.js";
 import { ServerContext } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
@@ -15,17 +16,17 @@ import {
 } from "./errors.js";
 import type { CancelKind } from "./errors.js";
 import { Journal } from "./journal.js";
-import { isObject, stringify } from "./json.js";
-import { MiddlewareContext, runAround } from "./middleware.js";
-import { Ending } from "./native.js";
-import type { Engine, Kind } from "./native.js";
+import { isObject, stringify, stringifyResult } from "./json.js";
+import { runAround } from "./middleware.js";
+import { Ending, logError } from "./native.js";
+import type { CallEvent, Engine, Kind } from "./native.js";
 import type { JsonObject } from "./protocol.js";
-import { InputRequired } from "./questions.js";
+import { InputRequired, roundOf } from "./questions.js";
 import { describeIssues, pointerOf } from "./schema.js";
 import type { Validator, Verdict } from "./schema.js";
-import { Suspended } from "./suspension.js";
+import { SuspendedError } from "./suspension.js";
 
-/** What middleware is told is being called. */
+/** What is being called. */
 export interface Target {
   kind: Kind;
   name: string;
@@ -45,6 +46,9 @@ export interface Handler {
   validateOutput?: Validator | undefined;
 }
 
+/** The definitions whose forgotten `await` has been logged. */
+const forgetful = new WeakSet<Target>();
+
 /** Each call is an async resource of its own, so that `enterWith` in one handler cannot reach the next. */
 export class Call extends AsyncResource {
   #isOver = false;
@@ -52,14 +56,22 @@ export class Call extends AsyncResource {
   #controller: AbortController | undefined;
   #details: string | null = null;
   #journal: Journal | undefined;
+  readonly id: number;
+  readonly uri: string;
+  readonly taskId: string | undefined;
 
+  /** `eventText` is kept because the handler may change its arguments. */
   constructor(
     readonly dispatcher: Dispatcher,
-    readonly id: number,
     readonly handler: Handler,
-    readonly taskId: string | undefined,
+    event: CallEvent,
+    private readonly eventText: string,
+    readonly vouched: Vouched | undefined,
   ) {
     super("TrunnionCall");
+    this.id = event[1];
+    this.uri = event[5] ?? "";
+    this.taskId = event[6];
   }
 
   get engine(): Engine {
@@ -97,24 +109,26 @@ export class Call extends AsyncResource {
     return (this.#journal ??= new Journal(this.dispatcher, this.id));
   }
 
+  copyArguments(): JsonObject {
+    return (JSON.parse(this.eventText) as CallEvent)[4];
+  }
+
   abort(kind: CancelKind): void {
     this.#cancelKind = kind;
     this.runInAsyncScope(() => this.#controller?.abort(new CancelledError(kind)));
   }
 
-  start(args: JsonObject, uri: string): void {
+  start(args: JsonObject): void {
     try {
       const verdict = this.handler.validateInput?.(args) ?? { value: args };
-      if (!isThenable(verdict)) return this.#invoke(verdict, uri);
-      this.#await(verdict, (late) =>
-        this.cancelKind ? this.#finish(Ending.Nothing) : this.#invoke(late, uri),
-      );
+      if (!isThenable(verdict)) return this.#invoke(verdict);
+      this.#await(verdict, (late) => (this.cancelKind ? this.#finish(Ending.Nothing) : this.#invoke(late)));
     } catch (error) {
       this.#fail(error);
     }
   }
 
-  #invoke(verdict: Verdict, uri: string): void {
+  #invoke(verdict: Verdict): void {
     if (verdict.issues) {
       // The engine puts the first issue's path before the message.
       const [first = { message: "invalid" }, ...others] = verdict.issues;
@@ -124,20 +138,20 @@ export class Call extends AsyncResource {
     const { handler } = this;
     const value =
       this.dispatcher.middleware.length > 0 && handler.target
-        ? this.#invokeWrapped(handler.target, verdict.value as JsonObject, uri)
-        : handler.invoke(verdict.value as never, new ServerContext(this), uri);
+        ? this.#invokeWrapped(verdict.value)
+        : handler.invoke(verdict.value as never, new ServerContext(this), this.uri);
     if (isThenable(value)) this.#await(value, this.#check);
     else this.#check(value);
   }
 
-  #invokeWrapped(target: Target, args: JsonObject, uri: string): unknown {
+  #invokeWrapped(args: unknown): unknown {
     // Middleware can keep the context, whatever the handler does.
     this.#details ??= this.engine.requestDetails(this.id);
-    const ctx = new MiddlewareContext(this, target, args, uri);
+    const ctx = new ServerContext(this);
     return runAround(this.dispatcher.middleware, ctx, () => {
       if (this.cancelKind) throw new CancelledError(this.cancelKind);
       if (this.#isOver) throw new Error("the call is over; middleware must call next before it returns");
-      return this.handler.invoke(args as never, ctx, uri);
+      return this.handler.invoke(args as never, ctx, this.uri);
     });
   }
 
@@ -156,8 +170,9 @@ export class Call extends AsyncResource {
 
   /** Passes a tool's structured content through its output schema's own validator. */
   #check(value: unknown): void {
+    this.#reportForgottenAwait();
     if (value instanceof InputRequired) {
-      const { inputRequests = {}, requestState } = value.round;
+      const { inputRequests = {}, requestState } = roundOf(value);
       return this.#finish(Ending.InputRequired, stringify(inputRequests), optionalJson(requestState));
     }
     const { validateOutput } = this.handler;
@@ -180,16 +195,16 @@ export class Call extends AsyncResource {
   #succeed(result: unknown): void {
     // UTF-8 has no form for a lone surrogate, and JSON has.
     if (typeof result === "string" && result.isWellFormed()) return this.#finish(Ending.Text, result);
-    if (this.#isWhole(result)) return this.#finish(Ending.Whole, stringify(result));
+    if (this.#isWhole(result)) return this.#finish(Ending.Whole, stringifyResult(result));
     const items: unknown[] = Array.isArray(result) ? result : [result];
     if (this.handler.method === "tools/call" && items.some((item) => item instanceof Media)) {
       const blocks = items.map((item) => (typeof item === "string" ? { type: "text", text: item } : item));
-      return this.#finish(Ending.Content, stringify(blocks));
+      return this.#finish(Ending.Content, stringifyResult(blocks));
     }
     const value = result instanceof Structured ? result.value : result;
     if (value === undefined) return this.#finish(Ending.Nothing);
     const bytes = asBytes(value);
-    if (!bytes) return this.#finish(Ending.Json, stringify(value));
+    if (!bytes) return this.#finish(Ending.Json, stringifyResult(value));
     if (this.#journal?.wouldLoseStep) return this.#finish(Ending.Nothing);
     this.#keepDetails();
     this.#end(this.engine.finishWithBytes(this.id, bytes));
@@ -209,12 +224,13 @@ export class Call extends AsyncResource {
         this.#finish(Ending.Refused, error.message);
       } else if (error instanceof ProtocolError) {
         this.#finish(Ending.RpcError, error.message, optionalJson(error.data), error.code);
-      } else if (this.taskId && error instanceof Suspended) {
+      } else if (this.taskId && error instanceof SuspendedError) {
         // The engine ignores this after a question, and when the task is no longer this process's.
         this.#finish(Ending.ToolError, "The task was interrupted");
       } else if (this.cancelKind && isAbort(error)) {
         this.#finish(Ending.Nothing);
       } else {
+        this.#reportForgottenAwait();
         this.#finish(Ending.Bug, explain(error));
       }
     } catch (fault) {
@@ -229,6 +245,14 @@ export class Call extends AsyncResource {
     }
     this.#keepDetails();
     this.#end(this.engine.finish(this.id, ending, text, detail, code));
+  }
+
+  #reportForgottenAwait(): void {
+    const [method, { target }] = [this.#journal?.forgotten, this.handler];
+    if (!method || !target || this.cancelKind || forgetful.has(target)) return;
+    forgetful.add(target);
+    const mistake = `ended without awaiting ctx.${method}, which gives a promise; put await before it`;
+    logError(`${target.kind} "${target.name}" ${mistake}`);
   }
 
   /** The engine forgets a finished call, but work that its handler left behind may still read the context. */

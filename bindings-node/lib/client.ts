@@ -1,15 +1,16 @@
 // A client of a server in this process, at a URL, or behind a command.
 
-import { answer, capabilitiesOf } from "./answers.js";
+import { answer, CALLBACK_FAILED, capabilitiesOf } from "./answers.js";
 import type { Answerers } from "./answers.js";
+import { refuseFunctions } from "./checks.js";
 import { ProtocolError } from "./errors.js";
-import { parse, refuseFunctions, stringify } from "./json.js";
+import { parse, stringify } from "./json.js";
 import { linkInMemory } from "./link.js";
 import type { Link, OnResponse } from "./link.js";
 import type * as mcp from "./protocol.js";
 import { Remote, remoteOptions } from "./remote.js";
 import type { RemoteOptions, RemoteTarget } from "./remote.js";
-import { McpServer } from "./server.js";
+import { dispatcherOf, McpServer } from "./server.js";
 
 export interface ClientOptions extends Answerers, RemoteOptions {
   /** The revision to speak. Unless it is given, the newest that the server has. */
@@ -62,6 +63,8 @@ type Params<T = unknown> = T & mcp.WithMeta;
 type TaskParams<T = unknown> = Params<T & { taskId: string }>;
 type ProgressListeners = Map<unknown, (progress: mcp.Progress) => void>;
 type OpenQuestions = Map<unknown, AbortController>;
+/** What a callback has last thrown. */
+type Failure = { cause?: unknown };
 type PageParams = Params<{ cursor?: string }>;
 type Page<Key extends string> = Record<Key, (mcp.JsonObject & { name: string })[]> & { nextCursor?: string };
 type CompleteParams = Params<{
@@ -75,6 +78,7 @@ export class Client {
   readonly #handshake: Handshake;
   readonly #progressListeners: ProgressListeners;
   readonly #questions: OpenQuestions;
+  readonly #failure: Failure;
   #lastToken = 0;
 
   static async connect(target: McpServer | RemoteTarget, given: ClientOptions = {}): Promise<Client> {
@@ -85,6 +89,7 @@ export class Client {
     options.capabilities = { ...capabilitiesOf(answerers), ...options.capabilities };
     const progressListeners: ProgressListeners = new Map();
     const questions: OpenQuestions = new Map();
+    const failure: Failure = {};
     const onMessage = (text: string): void => {
       const { id, ...message } = parse<mcp.Notification & { id?: number | null }>(text);
       if (id == null) {
@@ -93,7 +98,12 @@ export class Client {
       }
       const question = new AbortController();
       questions.set(id, question);
-      const answering = answer(answerers, message, question.signal).finally(() => questions.delete(id));
+      const answering = answer(
+        answerers,
+        message,
+        question.signal,
+        (cause) => (failure.cause = cause),
+      ).finally(() => questions.delete(id));
       // A server may ask before the link is open, and the link may then fail to open.
       void Promise.all([opening, answering]).then(
         ([link, answered]) => link.answer(id, ...answered),
@@ -102,15 +112,21 @@ export class Client {
     };
     const opening: Promise<Link> =
       target instanceof McpServer
-        ? linkInMemory(target.dispatcher, stringify(options), onMessage)
+        ? linkInMemory(dispatcherOf(target), stringify(options), onMessage)
         : Remote.dial(remoteOptions(target, options), onMessage, signal);
     const link = await opening;
     if (signal?.aborted) await link.close();
     signal?.throwIfAborted();
-    return new Client(link, progressListeners, questions);
+    return new Client(link, progressListeners, questions, failure);
   }
 
-  private constructor(link: Link, progressListeners: ProgressListeners, questions: OpenQuestions) {
+  private constructor(
+    link: Link,
+    progressListeners: ProgressListeners,
+    questions: OpenQuestions,
+    failure: Failure,
+  ) {
+    this.#failure = failure;
     this.#link = link;
     this.#questions = questions;
     this.#progressListeners = progressListeners;
@@ -238,8 +254,9 @@ export class Client {
       const response = await new Promise<string>((resolve) => (id = send(resolve)));
       signal?.throwIfAborted();
       const { result, error } = parse<Response>(response);
-      if (error) throw new ProtocolError(error.code, error.message, error.data);
-      return result;
+      if (!error) return result;
+      const rejection = new ProtocolError(error.code, error.message, error.data);
+      throw error.message.includes(CALLBACK_FAILED) ? Object.assign(rejection, this.#failure) : rejection;
     } finally {
       signal?.removeEventListener("abort", cancel);
     }

@@ -1,30 +1,29 @@
 // What a handler can learn about its call, and do during it. Nothing is fetched until it is asked for.
 
-import { authInfoOf } from "./access.js";
-import type { AuthInfo } from "./access.js";
+import { bindMethods } from "./bound.js";
 import type { Call } from "./call.js";
+import { refuseUnknown } from "./checks.js";
 import { Handles } from "./handles.js";
 import { parse, stringify } from "./json.js";
 import type { AsJson } from "./json.js";
+import type { Kind } from "./native.js";
 import type {
   CreateMessageParams,
   CreateMessageResult,
-  ElicitResult,
   ElicitUrlResult,
   Implementation,
   JsonObject,
   ListRootsResult,
   LoggingLevel,
-  Notification,
   Principal,
-  Progress,
   RequestId,
   TraceContext,
 } from "./protocol.js";
 import { addressed, inputRequired } from "./questions.js";
-import type { Answers, FormParams, FormResult, Question, QuestionOptions, UrlParams } from "./questions.js";
+import type { Answers, FormResult, Question, QuestionOptions } from "./questions.js";
 import type { Schema } from "./schema.js";
-import { quietly } from "./suspension.js";
+import { httpRequestOf, mcpRequestOf } from "./sdk-view.js";
+import type { HttpRequest, McpRequest } from "./sdk-view.js";
 
 interface Details {
   requestId: RequestId;
@@ -39,40 +38,33 @@ interface Details {
   requestState?: string;
 }
 
-/** The request as the official SDK presents it. */
-export interface McpRequest {
-  readonly id: RequestId;
-  readonly method: string;
-  readonly _meta: JsonObject;
-  readonly signal: AbortSignal;
-  log(level: LoggingLevel, data: unknown, logger?: string): Promise<void>;
-  /** Sends `notifications/progress` or `notifications/message`. */
-  notify(notification: Notification): Promise<void>;
-  /** The handler starts again from the top after this question, unlike in the SDK. */
-  elicitInput(params: FormParams | (UrlParams & { mode: "url" })): Promise<ElicitResult>;
-  /** The handler starts again from the top after this question, unlike in the SDK. */
-  requestSampling(params: CreateMessageParams): Promise<CreateMessageResult>;
-  /** The handler starts again from the top after this question, which is one of the protocol's three. */
-  send(request: { method: "roots/list" }): Promise<ListRootsResult>;
-  send(request: Question<unknown>): Promise<JsonObject>;
-  readonly inputResponses: Record<string, JsonObject> | undefined;
-  requestState(): string | undefined;
-}
-
-/** The HTTP request as the official SDK presents it. */
-export interface HttpRequest {
-  readonly req: { readonly headers: Headers };
-  readonly authInfo: AuthInfo | undefined;
-  closeSSE(): void;
-}
-
 export class ServerContext {
   readonly #call: Call;
   #parsed: Details | undefined;
+  #arguments: JsonObject | undefined;
 
   /** @internal */
   constructor(call: Call) {
     this.#call = call;
+  }
+
+  get kind(): Kind {
+    return this.#call.handler.target?.kind ?? "method";
+  }
+
+  /** The name, URI or URI template that is registered. A completion has that of what it completes. */
+  get name(): string {
+    return this.#call.handler.target?.name ?? "";
+  }
+
+  /** The URI that is being read. */
+  get uri(): string | undefined {
+    return this.#call.uri || undefined;
+  }
+
+  /** A copy of the JSON arguments, variables or parameters, without the schema's defaults and transforms. */
+  get arguments(): JsonObject {
+    return (this.#arguments ??= this.#call.copyArguments());
   }
 
   /** Aborts when the call is cancelled. Its reason is a `CancelledError`. */
@@ -141,25 +133,23 @@ export class ServerContext {
   log(level: LoggingLevel, data: unknown, logger?: string): boolean {
     const { engine, id } = this.#call;
     if (!engine.wantsLog(id, level)) return false;
-    // JSON leaves out an error's message.
-    const isBareError = data instanceof Error && !("toJSON" in data);
-    return engine.log(id, level, stringify(isBareError ? String(data) : (data ?? null)), logger);
+    return engine.log(id, level, stringify(data ?? null, errorAsText), logger);
   }
 
-  debug(data: unknown): boolean {
-    return this.log("debug", data);
+  debug(data: unknown, logger?: string): boolean {
+    return this.log("debug", data, logger);
   }
 
-  info(data: unknown): boolean {
-    return this.log("info", data);
+  info(data: unknown, logger?: string): boolean {
+    return this.log("info", data, logger);
   }
 
-  warning(data: unknown): boolean {
-    return this.log("warning", data);
+  warning(data: unknown, logger?: string): boolean {
+    return this.log("warning", data, logger);
   }
 
-  error(data: unknown): boolean {
-    return this.log("error", data);
+  error(data: unknown, logger?: string): boolean {
+    return this.log("error", data, logger);
   }
 
   /**
@@ -174,22 +164,22 @@ export class ServerContext {
    * user to fill in a form, whose schema has no nesting.
    */
   elicit<S extends Schema>(message: string, schema: S, options?: QuestionOptions): Promise<FormResult<S>> {
-    return this.#askOne(inputRequired.elicit({ message, requestedSchema: schema }), options);
+    return this.#askOne("elicit", inputRequired.elicit({ message, requestedSchema: schema }), options);
   }
 
   /** The handler starts again from the top after this question. Asks the user to open a page. */
   elicitUrl(message: string, url: string, options?: QuestionOptions): Promise<ElicitUrlResult> {
-    return this.#askOne(inputRequired.elicitUrl({ message, url }), options);
+    return this.#askOne("elicitUrl", inputRequired.elicitUrl({ message, url }), options);
   }
 
   /** The handler starts again from the top after this question. Asks the client's model for a message. */
   sample(params: CreateMessageParams, options?: QuestionOptions): Promise<CreateMessageResult> {
-    return this.#askOne(inputRequired.createMessage(params), options);
+    return this.#askOne("sample", inputRequired.createMessage(params), options);
   }
 
   /** The handler starts again from the top after this question. Asks for the client's roots. */
   listRoots(options?: QuestionOptions): Promise<ListRootsResult> {
-    return this.#askOne(inputRequired.listRoots(), options);
+    return this.#askOne("listRoots", inputRequired.listRoots(), options);
   }
 
   /**
@@ -199,7 +189,7 @@ export class ServerContext {
   ask<Questions extends Record<string, Question<unknown>>>(
     questions: Questions,
   ): Promise<Answers<Questions>> {
-    return quietly(this.#call.journal.askAll(questions) as Promise<Answers<Questions>>);
+    return this.#call.journal.handOut("ask", this.#call.journal.askAll(questions));
   }
 
   /**
@@ -208,7 +198,7 @@ export class ServerContext {
    * In a task, it resolves when the result is in the store.
    */
   step<Result>(key: string, work: () => Result): Promise<AsJson<Awaited<Result>>> {
-    return quietly(this.#call.journal.step(key, work) as Promise<AsJson<Awaited<Result>>>);
+    return this.#call.journal.handOut("step", this.#call.journal.step(key, work));
   }
 
   /**
@@ -216,7 +206,7 @@ export class ServerContext {
    * and for a client that takes no task, this does nothing.
    */
   continueAsTask(): Promise<void> {
-    return quietly(this.#call.journal.continueAsTask());
+    return this.#call.journal.handOut("continueAsTask", this.#call.journal.continueAsTask());
   }
 
   /** Sets the task's status message. Outside a task it does nothing. */
@@ -241,61 +231,33 @@ export class ServerContext {
   }
 
   get mcpReq(): McpRequest {
-    const call = this.#call;
-    return {
-      id: this.requestId,
-      method: call.handler.method,
-      _meta: this.meta,
-      get signal() {
-        return call.signal;
-      },
-      log: async (level, data, logger) => void this.log(level, data, logger),
-      notify: async (notification) => this.#notify(notification),
-      elicitInput: (params) =>
-        this.#askOne(params.mode === "url" ? inputRequired.elicitUrl(params) : inputRequired.elicit(params)),
-      requestSampling: (params) => this.sample(params),
-      send: (request: Question<unknown>) => this.#askOne<never>(request),
-      inputResponses: this.inputResponses,
-      requestState: () => this.requestState,
-    };
+    return mcpRequestOf(this, this.#call, (question) => this.#askOne("mcpReq.elicitInput or send", question));
   }
 
   get http(): HttpRequest | undefined {
     const { headers } = this.#details;
-    if (!headers) return undefined;
-    const { principal } = this;
-    return {
-      get req() {
-        // `Headers` holds a value's bytes, one to a character.
-        return {
-          headers: new Headers(headers.map(([name, text]) => [name, Buffer.from(text).toString("latin1")])),
-        };
-      },
-      authInfo: principal && authInfoOf(principal, this.headers?.authorization),
-      closeSSE: () => this.closeSseStream(),
-    };
+    return headers && httpRequestOf(this, this.#call, headers);
   }
 
   get #details(): Details {
     return (this.#parsed ??= parse<Details>(this.#call.details));
   }
 
-  #askOne<Answer>(question: Question<unknown>, options: QuestionOptions = {}): Promise<Answer> {
-    const { key, approvers, ...others } = options;
+  #askOne<Answer>(
+    method: string,
+    question: Question<unknown>,
+    options: QuestionOptions = {},
+  ): Promise<Answer> {
     // A misspelt `approvers` would let the caller answer.
-    const [unknown] = Object.keys(others);
-    if (unknown) throw new TypeError(`unknown option "${unknown}"; a question takes "key" and "approvers"`);
-    return quietly(this.#call.journal.ask(key, addressed(question, approvers)) as Promise<Answer>);
+    refuseUnknown(options, ["key", "approvers"], "a question");
+    const { journal } = this.#call;
+    return journal.handOut(method, journal.ask(options.key, addressed(question, options.approvers)));
   }
+}
 
-  #notify({ method, params = {} }: Notification): void {
-    if (method === "notifications/progress") {
-      const { progress, total, message } = params as Partial<Progress>;
-      this.reportProgress(progress as number, total, message);
-    } else if (method === "notifications/message") {
-      this.log(params.level as LoggingLevel, params.data, params.logger as string | undefined);
-    } else {
-      throw new Error(`a call can send progress and log messages, not ${method}`);
-    }
-  }
+bindMethods(ServerContext);
+
+/** JSON leaves out an error's message. */
+function errorAsText(item: unknown): unknown {
+  return item instanceof Error ? String(item) : item;
 }

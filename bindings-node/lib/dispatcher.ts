@@ -1,19 +1,20 @@
 // Takes the engine's events on the event loop, and decides whether the server keeps that loop alive.
 
 import { AsyncResource } from "node:async_hooks";
-import { setImmediate } from "node:timers";
 
 import { Call } from "./call.js";
 import type { Handler } from "./call.js";
 import { ToolError } from "./errors.js";
+import { drain } from "./events.js";
 import { auditFeed } from "./feeds.js";
 import type { AuditSink } from "./feeds.js";
 import type { Middleware } from "./middleware.js";
+import { Mount } from "./mount.js";
 import { addon } from "./native.js";
-import type { Engine, EngineEvent, Eventual, Kind } from "./native.js";
+import type { CallEvent, Engine, EngineEvent, Eventual, Kind } from "./native.js";
 
-/** After this many events, timers, I/O and the handlers' own promises get a turn. */
-const EVENTS_PER_TURN = 128;
+/** Holds no request's values, even if a server is made or mounted in the course of one. */
+const LOADING_SCOPE = new AsyncResource("TrunnionServer");
 
 /** Servers with work in hand, which must not be collected even if the program has let go of them. */
 const busy = new Set<Dispatcher>();
@@ -33,16 +34,6 @@ interface OpenEndpoint extends Omit<Endpoint, "description"> {
   onNotification: ((message: string) => void) | undefined;
 }
 
-/** Takes all of a source's events. `handle` must not throw: a loop that leaves events behind is not woken. */
-export function drain<Event>(source: Pick<Engine, "nextEvent">, handle: (event: Event) => void): void {
-  for (let count = 0; count < EVENTS_PER_TURN; count++) {
-    const event = source.nextEvent();
-    if (event === null) return;
-    handle(JSON.parse(event));
-  }
-  setImmediate(() => drain(source, handle));
-}
-
 export class Dispatcher {
   readonly engine: Engine;
   /** The calls whose signals wait for a cancellation. */
@@ -51,6 +42,7 @@ export class Dispatcher {
   middleware: readonly Middleware[] = [];
   /** Kept here, so that it lives as long as the engine. */
   readonly auditFeed: object | undefined;
+  readonly mount = new Mount(this);
   readonly #handlers = new Map<number, Handler>();
   /** The running tasks, each of which keeps the loop alive while anything is served. */
   readonly #tasks = new Set<Call>();
@@ -61,6 +53,8 @@ export class Dispatcher {
   #lastId = 0;
   #holds = 0;
   #isClosed = false;
+  #isMounted = false;
+  #isServing = false;
 
   constructor(options: string, auditSink: AuditSink | undefined) {
     this.engine = new addon.Engine(options, Dispatcher.#waker(new WeakRef(this)));
@@ -71,8 +65,12 @@ export class Dispatcher {
   static #waker(dispatcher: WeakRef<Dispatcher>): () => void {
     return () => {
       const alive = dispatcher.deref();
-      if (alive) drain(alive.engine, (event: EngineEvent) => alive.#handle(event));
+      if (alive) drain(alive.engine, (event: EngineEvent, text) => alive.#handle(event, text));
     };
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
   }
 
   define(kind: Kind, fields: string, handler: Handler, test: Handler | undefined, replace: boolean): void {
@@ -94,26 +92,34 @@ export class Dispatcher {
    */
   async serve(start: Start): Promise<Endpoint> {
     const endpoint = await this.#open(start, true);
-    this.#hold();
-    void endpoint.stopped.then(() => this.#release());
+    this.#isServing = true;
+    this.hold();
+    void endpoint.stopped.then(() => this.release());
     return endpoint;
+  }
+
+  /** Opens the mount, which keeps the loop alive only during a request. */
+  async serveMount(): Promise<void> {
+    if (!this.#isServing) this.#scope = LOADING_SCOPE;
+    this.#isMounted = true;
+    await this.#open((id) => this.engine.serveMount(id), false);
   }
 
   /**
    * Opens a client, which does not keep the loop alive. Its async context serves unless another is in use.
    */
   connect(start: Start, onNotification: (message: string) => void): Promise<Endpoint> {
-    return this.#open(start, this.#holds === 0, onNotification);
+    return this.#open(start, this.#holds === 0 && !this.#isMounted, onNotification);
   }
 
   /** Waits for what the store has yet to give, and keeps the loop alive until then. */
   async settled(eventual: Eventual): Promise<string | null> {
     if (typeof eventual !== "number") return eventual;
-    this.#hold();
+    this.hold();
     const [value, error] = await new Promise<[string | null, string?]>((resolve) => {
       this.#tickets.set(eventual, (...outcome) => resolve(outcome));
     });
-    this.#release();
+    this.release();
     // As the addon throws it when it has no need to wait.
     if (error !== undefined) throw Object.assign(new Error(error), { code: "GenericFailure" });
     return value;
@@ -131,7 +137,7 @@ export class Dispatcher {
   }
 
   releaseTask(call: Call): void {
-    if (this.#tasks.delete(call)) this.#release();
+    if (this.#tasks.delete(call)) this.release();
   }
 
   /** Sends a client's request, and keeps the loop alive until its response. Gives the id that cancels it. */
@@ -139,15 +145,15 @@ export class Dispatcher {
     const request = this.#newId();
     const id = send(request);
     this.#requests.set(request, onResponse);
-    this.#hold();
+    this.hold();
     return id;
   }
 
   async stop(endpoint: Omit<Endpoint, "description">): Promise<void> {
-    this.#hold();
+    this.hold();
     this.engine.stop(endpoint.id);
     await endpoint.stopped;
-    this.#release();
+    this.release();
   }
 
   async close(): Promise<void> {
@@ -183,10 +189,10 @@ export class Dispatcher {
     if (this.#endpoints.size === 0) this.#tasks.forEach((call) => this.releaseTask(call));
   }
 
-  #handle(event: EngineEvent): void {
+  #handle(event: EngineEvent, text: string): void {
     switch (event[0]) {
       case "call":
-        return this.#scope.runInAsyncScope(this.#start, this, event);
+        return this.#start(event, text);
       case "cancelled":
         return this.watched.get(event[1])?.abort(event[2]);
       case "released":
@@ -201,30 +207,37 @@ export class Dispatcher {
       case "answer":
         this.#requests.get(event[1])?.(event[2]);
         this.#requests.delete(event[1]);
-        return this.#release();
+        return this.release();
+      default:
+        return this.mount.handle(event);
     }
   }
 
-  #start(event: Extract<EngineEvent, { 0: "call" }>): void {
-    const call = new Call(this, event[1], this.#handlers.get(event[2])!, event[5]);
+  #start(event: CallEvent, text: string): void {
+    const handler = this.#handlers.get(event[2])!;
+    const request = this.mount.requests.get(event[3]);
+    // A hook's verdict may be kept for other requests.
+    const scope = (handler.target && request?.scope) ?? this.#scope;
+    const call = scope.runInAsyncScope(() => new Call(this, handler, event, text, request?.vouched));
     if (call.taskId && this.#endpoints.size > 0) {
       this.#tasks.add(call);
-      this.#hold();
+      this.hold();
     }
-    call.runInAsyncScope(call.start, call, event[3], event[4] ?? "");
+    call.runInAsyncScope(call.start, call, event[4]);
   }
 
   #newId(): number {
     return (this.#lastId = (this.#lastId + 1) >>> 0);
   }
 
-  #hold(): void {
+  /** Keeps the loop alive until `release`. */
+  hold(): void {
     if (this.#holds++ > 0) return;
     busy.add(this);
     this.engine.keepAlive(true);
   }
 
-  #release(): void {
+  release(): void {
     if (--this.#holds > 0) return;
     busy.delete(this);
     this.engine.keepAlive(false);

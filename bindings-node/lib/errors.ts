@@ -14,13 +14,17 @@ export class ToolError extends Error {
   }
 }
 
-/** The codes that JSON-RPC defines. */
+/** The codes that JSON-RPC defines, and two of this package. */
 export enum ProtocolErrorCode {
   ParseError = -32700,
   InvalidRequest = -32600,
   MethodNotFound = -32601,
   InvalidParams = -32602,
   InternalError = -32603,
+  /** The connection broke during the request, which the server may have served. */
+  ConnectionFailed = -33002,
+  /** The code of a `RefusedError`. */
+  Refused = -33003,
 }
 
 /** A JSON-RPC error. A handler throws it to send one, and the client rejects with it. */
@@ -43,19 +47,21 @@ export class ProtocolError extends Error {
 export class ResourceNotFoundError extends ProtocolError {
   override name = "ResourceNotFoundError";
 
-  constructor(readonly uri: string) {
-    super(ProtocolErrorCode.InvalidParams, `Resource not found: ${uri}`, { uri });
+  constructor(readonly uri?: string) {
+    super(
+      ProtocolErrorCode.InvalidParams,
+      uri ? `Resource not found: ${uri}` : "Resource not found",
+      uri && { uri },
+    );
   }
 }
-
-const FORBIDDEN = -33003;
 
 /** The program's own rules do not let this caller make this call. The client gets the message. */
 export class RefusedError extends ProtocolError {
   override name = "RefusedError";
 
   constructor(message: string) {
-    super(FORBIDDEN, message);
+    super(ProtocolErrorCode.Refused, message);
   }
 }
 

@@ -1,7 +1,7 @@
 // The callbacks for the audit trail and the log. The engine gives more only when a callback has done.
 
 import { explain } from "./errors.js";
-import { addon } from "./native.js";
+import { addon, logError } from "./native.js";
 import type { Engine, NativeFeed } from "./native.js";
 
 /** One event of the audit trail. It has the members that apply. */
@@ -62,7 +62,7 @@ export class Feed<Parcel> {
 
   async #drain(): Promise<void> {
     this.#isDraining = true;
-    for (let text; (text = this.native.take(false)) !== null; ) {
+    for (let text; (text = this.native.take(false)) !== null;) {
       await this.deliver(JSON.parse(text));
     }
     this.#isDraining = false;
@@ -80,7 +80,7 @@ export function auditFeed(engine: Engine, sink: AuditSink): Feed<AuditEvent[]> {
         isFailing = false;
       } catch (error) {
         // A sink that is down would otherwise fill the log.
-        if (!isFailing) engine.logError(`the audit sink failed: ${explain(error)}`);
+        if (!isFailing) logError(`the audit sink failed: ${explain(error)}`);
         isFailing = true;
       }
     }
@@ -106,7 +106,7 @@ export function setLogger(callback: Logger | undefined): void {
     const { native } = (logFeed = new Feed(log));
     process.once("exit", () => {
       native.closeAfterLog();
-      for (let text; (text = native.take(true)) !== null; ) void log(JSON.parse(text));
+      for (let text; (text = native.take(true)) !== null;) void log(JSON.parse(text));
     });
   }
   logFeed.native.carryLog();

@@ -1,7 +1,8 @@
 // Values that a tool hands out for use in later calls.
 
+import { bindMethods } from "./bound.js";
 import type { Call } from "./call.js";
-import { checkedName } from "./journal.js";
+import { checkedName, refuseUnknown } from "./checks.js";
 import { parse, stringify } from "./json.js";
 import type { Eventual } from "./native.js";
 
@@ -23,9 +24,8 @@ export class Handles {
 
   /** Seals a JSON value, so that only this caller can have it opened, and only for `scope`. */
   async seal(scope: string, value: unknown, options: HandleOptions = {}): Promise<string> {
-    const { ttl, once = false, ...others } = options;
-    const [unknown] = Object.keys(others);
-    if (unknown) throw new TypeError(`unknown option "${unknown}"; a handle takes only "ttl" and "once"`);
+    refuseUnknown(options, ["ttl", "once"], "a handle");
+    const { ttl, once = false } = options;
     if (ttl !== undefined && !(Number.isFinite(ttl) && ttl >= 0)) {
       throw new TypeError("ttl must be a number of seconds, zero or more");
     }
@@ -48,3 +48,5 @@ export class Handles {
     return this.#call.dispatcher.stored(() => action(this.#call));
   }
 }
+
+bindMethods(Handles);

@@ -6,11 +6,10 @@ export type { ClientOptions, RequestOptions } from "./client.js";
 export { completable } from "./completion.js";
 export type { CompleteCallback } from "./completion.js";
 export { audio, image, structured } from "./content.js";
+export type { Media, Structured } from "./content.js";
 export type { ServerContext } from "./context.js";
 export { ResourceTemplate } from "./definitions.js";
 export type {
-  MethodCallback,
-  MethodConfig,
   PromptCallback,
   PromptConfig,
   ReadResourceCallback,
@@ -21,7 +20,6 @@ export type {
   RegisteredResourceTemplate,
   RegisteredTool,
   ResourceMetadata,
-  ResourceTemplateMetadata,
   ToolCallback,
   ToolConfig,
 } from "./definitions.js";
@@ -35,9 +33,9 @@ export {
 } from "./errors.js";
 export { setLogger } from "./feeds.js";
 export type { AuditEvent, AuditSink, Logger } from "./feeds.js";
-export type { HandleOptions, Handles } from "./handles.js";
-export type { Middleware, MiddlewareContext } from "./middleware.js";
-export type { EnvelopeOptions, McpServerOptions } from "./options.js";
+export type { Handles } from "./handles.js";
+export type { Middleware } from "./middleware.js";
+export type { McpServerOptions } from "./options.js";
 export type {
   CallToolResult,
   ContentBlock,
@@ -49,6 +47,7 @@ export type {
   LoggingLevel,
   Notification,
   Principal,
+  Progress,
   PromptMessage,
   ReadResourceResult,
   Task,
@@ -56,7 +55,8 @@ export type {
 } from "./protocol.js";
 export { inputRequired } from "./questions.js";
 export type { InputRequired, Question } from "./questions.js";
-export type { CommandTarget, UrlTarget } from "./remote.js";
+export type { Schema } from "./schema.js";
 export { McpServer } from "./server.js";
-export type { Address, CallInfo, ListenOptions, TaskEvent } from "./server.js";
+export type { Address, CallInfo, TaskEvent } from "./server.js";
 export type { StateCodec } from "./state.js";
+export { SuspendedError } from "./suspension.js";

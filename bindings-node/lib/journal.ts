@@ -1,14 +1,17 @@
 // The questions and steps of one entry into a handler.
 
+import { checkedName, refuseUnknown } from "./checks.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { parse, stringify } from "./json.js";
 import type { Engine, Eventual } from "./native.js";
 import { validated } from "./questions.js";
 import type { Question } from "./questions.js";
-import { suspend } from "./suspension.js";
+import { quietly, suspend } from "./suspension.js";
 
 export class Journal {
   readonly #steps = new Set<Promise<unknown>>();
+  /** The methods of the context whose promises nothing has awaited. */
+  readonly #unawaited = new Map<Promise<unknown>, string>();
 
   constructor(
     private readonly dispatcher: Dispatcher,
@@ -22,6 +25,18 @@ export class Journal {
   /** Whether to end the entry now would send a round without the result of a step that is under way. */
   get wouldLoseStep(): boolean {
     return this.#steps.size > 0 && this.engine.isSuspended(this.call);
+  }
+
+  /** A method whose promise the handler has forgotten. A suspension may cut a handler off before its `await`. */
+  get forgotten(): string | undefined {
+    const [method] = this.#unawaited.values();
+    return method && !this.engine.isSuspended(this.call) ? method : undefined;
+  }
+
+  /** The promise that the context's `method` gives for `work`. */
+  handOut<T>(method: string, work: Promise<unknown>): Promise<T> {
+    this.#unawaited.set(work, method);
+    return quietly(work as Promise<T>, () => this.#unawaited.delete(work));
   }
 
   /** A suspended entry can begin no further step. */
@@ -69,7 +84,10 @@ export class Journal {
     return this.dispatcher.settled(this.engine.stepPut(this.call, key, result));
   }
 
-  #record(key: string | undefined, { method, params, approvers }: Question<unknown>): string | null {
+  #record(key: string | undefined, question: Question<unknown>): string | null {
+    // A misspelt `approvers` would let the caller answer.
+    refuseUnknown(question, ["method", "params", "approvers"], "a question");
+    const { method, params, approvers } = question;
     if (key !== undefined) checkedName("a key", key);
     // JSON would drop a function, and the engine take `null` for none, so that the caller could answer.
     if (approvers !== undefined && !Array.isArray(approvers)) {
@@ -77,10 +95,4 @@ export class Journal {
     }
     return this.engine.ask(this.call, key, stringify({ method, params, approvers }));
   }
-}
-
-/** The engine takes names as UTF-8, in which all lone surrogates would be the same character. */
-export function checkedName(what: string, name: string): string {
-  if (typeof name === "string" && name.isWellFormed()) return name;
-  throw new TypeError(`${what} must be a string without lone surrogates`);
 }

@@ -5,27 +5,57 @@ import type { JsonObject } from "./protocol.js";
 
 export type Kind = "tool" | "resource" | "prompt" | "completion" | "method";
 
-/** What the text given to `finish` is. The order is that of the addon's enum. */
-export enum Ending {
-  Nothing,
-  Text,
-  Json,
-  Content,
-  Whole,
-  ToolError,
-  RpcError,
-  InvalidArguments,
-  ResourceNotFound,
-  Bug,
-  InputRequired,
-  Refused,
-}
+/** What the text given to `finish` is. */
+export type Ending = (typeof Ending)[EndingName];
+type EndingName =
+  | "Nothing"
+  | "Text"
+  | "Json"
+  | "Content"
+  | "Whole"
+  | "ToolError"
+  | "RpcError"
+  | "InvalidArguments"
+  | "ResourceNotFound"
+  | "Bug"
+  | "InputRequired"
+  | "Refused";
 
 /** Text or nothing, or else the ticket of the `settled` event that will bring it. */
 export type Eventual = string | null | number;
 
+/** A mounted request without its body. */
+export interface Head {
+  method: string;
+  target: string;
+  /** Names and values in turn. */
+  headers: string[];
+  peer?: string | undefined;
+  local?: string | undefined;
+  isTls: boolean;
+  principal?: string | undefined;
+}
+
+export type ResponseHead = [status: number, headers: [string, string][]];
+
+/** `exchange` is 0 unless a mounted request has made the call. */
+export type CallEvent = [
+  type: "call",
+  call: number,
+  handler: number,
+  exchange: number,
+  args: JsonObject,
+  uri?: string,
+  taskId?: string,
+];
+
+export type MountEvent =
+  | [type: "hungry" | "broken" | "forgotten", exchange: number]
+  | [type: "part", exchange: number, more: boolean, head?: ResponseHead];
+
 export type EngineEvent =
-  | [type: "call", call: number, handler: number, args: JsonObject, uri?: string, taskId?: string]
+  | CallEvent
+  | MountEvent
   | [type: "cancelled", call: number, kind: CancelKind]
   | [type: "released", handler: number]
   | [type: "settled", ticket: number, value: string | null, error?: string]
@@ -66,7 +96,6 @@ export interface Engine {
 
   setTokenVerifier(hook: number): void;
   setAuditSink(feed: NativeFeed): void;
-  logError(message: string): void;
 
   setScript(path: string): void;
   continueAsTask(call: number): boolean;
@@ -76,6 +105,7 @@ export interface Engine {
   addressForRun(asked?: string): string | null;
   serveStdio(endpoint: number, endsProcess: boolean): void;
   serveHttp(endpoint: number, address: string): Eventual;
+  serveMount(endpoint: number): Eventual;
   watchSignals(endpoint: number): void;
   connect(endpoint: number, options: string): Eventual;
   request(endpoint: number, request: number, method: string, params: string): number;
@@ -83,11 +113,17 @@ export interface Engine {
   cancelRequest(endpoint: number, id: number): void;
   answer(endpoint: number, question: number, text: string, code?: number): void;
   stop(endpoint: number): void;
+
+  openExchange(exchange: number, head: Head): void;
+  writeBody(exchange: number, piece: Uint8Array, more: boolean): void;
+  takePart(): Uint8Array;
+  proceed(exchange: number): void;
+  closeExchange(exchange: number): void;
 }
 
 export type RemoteEvent =
   | [type: "opened", handshake: string]
-  | [type: "failed", message: string]
+  | [type: "failed", message: string, isBadOption: boolean]
   | [type: "message", message: string]
   | [type: "answer", request: number, response: string]
   | [type: "closed"];
@@ -111,9 +147,11 @@ export interface NativeFeed {
 }
 
 interface Addon {
+  Ending: { readonly [Name in EndingName]: number & { name: Name } };
   Engine: new (options: string, wake: () => void) => Engine;
   Feed: new (wake: () => void) => NativeFeed;
   Remote: new (options: string, wake: () => void) => NativeRemote;
+  logError(message: string): void;
   resetLogger(): void;
   runCommand(args: string[]): number;
 }
@@ -131,3 +169,4 @@ function load(): Addon {
 }
 
 export const addon: Addon = load();
+export const { Ending, logError } = addon;

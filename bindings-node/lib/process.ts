@@ -2,12 +2,13 @@
 
 import { setTimeout } from "node:timers";
 
-const STOP_SIGNALS = { SIGINT: 2, SIGTERM: 15 } as const;
+/** Only Windows has SIGBREAK. Elsewhere it is the name of an event that never comes. */
+const STOP_SIGNALS = { SIGINT: 2, SIGTERM: 15, SIGBREAK: 21 } as const;
 /** The time that the code after `run` has before the process is ended. */
 const CLEAN_UP_MS = 1000;
 
 /**
- * Calls `stop` at the first SIGINT or SIGTERM; a second ends the process. Gives a function that undoes this.
+ * Calls `stop` at the first of these signals; a second ends the process. Gives a function that undoes this.
  */
 export function onStopSignal(stop: () => void): () => void {
   const signals = Object.keys(STOP_SIGNALS) as (keyof typeof STOP_SIGNALS)[];
@@ -22,6 +23,11 @@ export function onStopSignal(stop: () => void): () => void {
   };
   for (const signal of signals) process.on(signal, begin);
   return () => signals.forEach((signal) => process.off(signal, begin).off(signal, endNow));
+}
+
+/** On Windows, Node has a table of descriptors of its own, which the engine cannot redirect. */
+export function divertStdout(): void {
+  if (process.platform === "win32") process.stdout.write = process.stderr.write.bind(process.stderr);
 }
 
 /** Ends the process shortly, if its own timers, sockets or threads keep it from ending by itself. */

@@ -1,5 +1,6 @@
 // What can be asked of a client, and rounds that a handler builds by hand.
 
+import { refuseUnknown } from "./checks.js";
 import { ToolError } from "./errors.js";
 import type * as mcp from "./protocol.js";
 import { describeIssues, readSchema } from "./schema.js";
@@ -50,18 +51,23 @@ interface Round {
 
 /** A class and not a shape, so that a client's data that a tool returns cannot get itself sealed as state. */
 export class InputRequired {
-  readonly #round: Round;
-
-  /** @internal */
-  constructor(round: Round) {
-    this.#round = round;
-  }
-
-  /** @internal */
-  get round(): Round {
-    return this.#round;
-  }
+  declare private readonly isRound: true;
 }
+
+const rounds = new WeakMap<InputRequired, Round>();
+
+export function roundOf(value: InputRequired): Round {
+  return rounds.get(value) ?? {};
+}
+
+/** The parameters of each question. A misspelt `approvers` among them would let the caller answer. */
+const COMMON = ["approvers", "_meta", "task"];
+const FORM = ["message", "requestedSchema", "mode", ...COMMON];
+const PAGE = ["message", "url", "mode", "elicitationId", ...COMMON];
+const SAMPLING = [
+  ...["messages", "maxTokens", "systemPrompt", "temperature", "stopSequences", "modelPreferences"],
+  ...["includeContext", "metadata", "tools", "toolChoice", ...COMMON],
+];
 
 /** By a form's `params`, which a copy of its question shares. */
 const validators = new WeakMap<object, Validator>();
@@ -71,29 +77,33 @@ const validators = new WeakMap<object, Validator>();
  * `ctx.requestState` set. The state is sealed on its way through the client.
  */
 export function inputRequired(round: Round): InputRequired {
-  return new InputRequired(round);
+  const value = new InputRequired();
+  rounds.set(value, round);
+  return value;
 }
 
 /** A form, for `ctx.ask` or `inputRequests`. */
 inputRequired.elicit = <S extends Schema>(form: FormParams<S>): Question<FormResult<S>> => {
   const { json, validate } = readSchema(form.requestedSchema, "input", "the form's schema");
-  const question = questionOf<FormResult<S>>("elicitation/create", { ...form, requestedSchema: json });
+  const question = questionOf<FormResult<S>>("elicitation/create", FORM, { ...form, requestedSchema: json });
   if (validate) validators.set(question.params, validate);
   return question;
 };
 
 /** A page for the user to open. */
 inputRequired.elicitUrl = (params: UrlParams): Question<mcp.ElicitUrlResult> =>
-  questionOf("elicitation/create", { ...params, mode: "url" });
+  questionOf("elicitation/create", PAGE, { ...params, mode: "url" });
 
 /** A message from the client's model. */
 inputRequired.createMessage = (
   params: mcp.CreateMessageParams & Addressed,
-): Question<mcp.CreateMessageResult> => questionOf("sampling/createMessage", { ...params });
+): Question<mcp.CreateMessageResult> => questionOf("sampling/createMessage", SAMPLING, { ...params });
 
 /** The client's roots. */
-inputRequired.listRoots = ({ approvers }: Addressed = {}): Question<mcp.ListRootsResult> =>
-  addressed({ method: "roots/list" }, approvers);
+inputRequired.listRoots = (options: Addressed = {}): Question<mcp.ListRootsResult> => {
+  refuseUnknown(options, ["approvers"], "this question");
+  return addressed({ method: "roots/list" }, options.approvers);
+};
 
 export function addressed<Q extends Question<unknown>>(question: Q, approvers: Addressed["approvers"]): Q {
   return approvers === undefined ? question : { ...question, approvers };
@@ -101,8 +111,11 @@ export function addressed<Q extends Question<unknown>>(question: Q, approvers: A
 
 function questionOf<Answer>(
   method: string,
-  { approvers, ...params }: Addressed & mcp.JsonObject,
+  known: string[],
+  given: Addressed & mcp.JsonObject,
 ): Question<Answer> & { params: object } {
+  refuseUnknown(given, known, "this question");
+  const { approvers, ...params } = given;
   return addressed({ method, params }, approvers);
 }
 

@@ -1,11 +1,12 @@
 // The link to a URL or a command.
 
-import { drain } from "./dispatcher.js";
-import { isObject, refuseFunctions, stringify } from "./json.js";
+import { engineOptions, inCamelCase } from "./casing.js";
+import { refuseFunctions } from "./checks.js";
+import { drain } from "./events.js";
+import { isObject, stringify } from "./json.js";
 import type { Link, OnResponse } from "./link.js";
 import { addon } from "./native.js";
 import type { NativeRemote, RemoteEvent } from "./native.js";
-import { engineOptions, inCamelCase } from "./options.js";
 import type { EnvelopeOptions } from "./options.js";
 
 /** A program that serves on stdio. No shell reads the arguments. */
@@ -89,14 +90,23 @@ function headersOf({ headers }: Pick<RemoteOptions, "headers">): object {
   return Object.fromEntries(Object.entries(written).map(([name, value]) => [name.toLowerCase(), value]));
 }
 
+function badOption(complaint: string): TypeError {
+  return new TypeError(complaint.replace(ABOUT_SNAKE_CASE, (message) => inCamelCase({ message }).message));
+}
+
+/** Not a `ProtocolError`, whose message a handler that connects would pass on to its own client. */
+function unreachable(message: string): Error {
+  return Object.assign(new Error(message), { code: "ERR_CONNECTION_FAILED" });
+}
+
 export class Remote implements Link {
   handshake = "";
   readonly #native: NativeRemote;
   readonly #onMessage: (message: string) => void;
   readonly #requests = new Map<number, OnResponse>();
-  readonly #dialled: Promise<string | undefined>;
+  readonly #dialled: Promise<Error | undefined>;
   readonly #closed: Promise<void>;
-  #onDialled!: (failure?: string) => void;
+  #onDialled!: (failure?: Error) => void;
   #onClosed!: () => void;
   #lastRequest = 0;
   #state: "connecting" | "open" | "watching" | "closing" | "closed" = "connecting";
@@ -115,7 +125,7 @@ export class Remote implements Link {
     if (failure === undefined) return remote;
     await remote.close();
     signal?.throwIfAborted();
-    throw new Error(failure.replace(ABOUT_SNAKE_CASE, (message) => inCamelCase({ message }).message));
+    throw failure;
   }
 
   private constructor(options: string, onMessage: (message: string) => void) {
@@ -183,7 +193,7 @@ export class Remote implements Link {
         this.#onDialled();
         break;
       case "failed":
-        return this.#onDialled(event[1]);
+        return this.#onDialled(event[2] ? badOption(event[1]) : unreachable(event[1]));
       case "answer":
         this.#requests.get(event[1])?.(event[2]);
         this.#requests.delete(event[1]);
@@ -193,7 +203,7 @@ export class Remote implements Link {
         open.delete(this.#native);
         if (open.size === 0) process.off("exit", closeAll);
         // Another thread reports the handshake, and may be too late for a loop that nothing holds any more.
-        this.#onDialled("The client is closed");
+        this.#onDialled(unreachable("The client is closed"));
         this.#onClosed();
     }
     this.#holdIfBusy();

@@ -46,7 +46,13 @@ interface ZodField extends StandardSchema {
 }
 
 interface ZodSchema extends StandardSchema {
-  readonly _zod: { readonly def: { type: string; checks?: { _zod: { def: { check: string } } }[] } };
+  readonly _zod: {
+    readonly def: {
+      type: string;
+      pattern?: RegExp;
+      checks?: { _zod: { def: { check: string; pattern?: RegExp } } }[];
+    };
+  };
   safeParseAsync?(value: unknown): Promise<{ data?: unknown; error?: { issues: readonly Issue[] } }>;
 }
 
@@ -57,6 +63,11 @@ export interface ReadSchema {
 
 /** An error's message names no more issues than this, however many a large input has. */
 const MAX_ISSUES = 20;
+
+const FOR_ZOD_3 =
+  'it is from zod 3. Run "npm install zod@4" and import from "zod", or convert it with zod-to-json-schema';
+const FOR_ZOD_MINI =
+  'it is from zod/mini, or from zod before 4.2. Import from "zod" 4.2 or later, or give z.toJSONSchema(z.object(…))';
 
 /** `label` names the schema in errors. */
 export function readSchema(schema: Schema | undefined, side: Side, label: string): ReadSchema {
@@ -79,6 +90,7 @@ export function describeIssues(issues: readonly Issue[]): string[] {
 }
 
 function read(schema: unknown, side: Side): ReadSchema {
+  if (isZod3(schema)) throw new Error(`this schema cannot give its JSON Schema; ${FOR_ZOD_3}`);
   if (isStandard(schema)) {
     const { json, validate } = derive(schema, side);
     // A union of objects has no type of its own, and the protocol wants one.
@@ -88,24 +100,32 @@ function read(schema: unknown, side: Side): ReadSchema {
   if (!isObject(schema))
     throw new Error("expected a Standard Schema, a record of zod fields or a JSON Schema");
   const members = Object.entries(schema);
-  if (members.length > 0 && !members.some(([, member]) => isStandard(member))) {
+  if (members.length > 0 && !members.some(([, member]) => isStandard(member) || isZod3(member))) {
     refuseNestedZod(schema);
     return { json: schema };
   }
   const stranger = members.find(([, member]) => !isStandard(member) || !("_zod" in member));
-  if (stranger) throw new Error(`the field "${stranger[0]}" is not a zod 4 schema`);
+  if (stranger) {
+    const cure = isZod3(stranger[1]) ? FOR_ZOD_3 : "make every field one, or use JSON Schema throughout";
+    throw new Error(`the field "${stranger[0]}" is not a zod 4 schema; ${cure}`);
+  }
   return readFields(members as [string, ZodField][], side);
 }
 
-function isStandard(value: unknown): value is StandardSchema {
+export function isStandard(value: unknown): value is StandardSchema {
   // Some libraries' schemas are functions.
   return (isObject(value) || typeof value === "function") && "~standard" in value;
+}
+
+/** Before 3.24 it is no Standard Schema, and would pass for JSON Schema. */
+function isZod3(value: unknown): boolean {
+  return isObject(value) && isObject(value._def) && "typeName" in value._def && !("_zod" in value);
 }
 
 /** Written as JSON, a zod schema would list its internals and lose its rules. */
 function refuseNestedZod(value: unknown, path = ""): void {
   if (typeof value !== "object" || value === null) return;
-  if (isStandard(value) && "_zod" in value)
+  if (isZod3(value) || (isStandard(value) && "_zod" in value))
     throw new Error(`${path} is a zod schema inside plain data; use z.object(), or JSON Schema throughout`);
   for (const [key, member] of Object.entries(value)) refuseNestedZod(member, `${path}/${pointerStep(key)}`);
 }
@@ -113,12 +133,13 @@ function refuseNestedZod(value: unknown, path = ""): void {
 function derive(schema: StandardSchema, side: Side): Required<ReadSchema> {
   const standard = schema["~standard"];
   if (!standard.jsonSchema) {
-    throw new Error(
-      "this schema cannot give its JSON Schema; use zod 4.2 or later (not zod/mini), or JSON Schema",
-    );
+    const cure =
+      "_zod" in schema ? FOR_ZOD_MINI : "convert it with its library's converter, or write JSON Schema";
+    throw new Error(`this schema cannot give its JSON Schema; ${cure}`);
   }
   let hasCallbacks = false;
-  const override = ({ zodSchema }: { zodSchema: ZodSchema }): void => {
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: ZodSchema; jsonSchema: JsonObject }): void => {
+    dropFlaggedPatterns(zodSchema, jsonSchema);
     hasCallbacks ||= mayRunCallback(zodSchema);
   };
   const libraryOptions = "_zod" in schema ? { override } : undefined;
@@ -133,6 +154,18 @@ function derive(schema: StandardSchema, side: Side): Required<ReadSchema> {
     validate: (value) =>
       parseAsync(value).then(({ data, error }) => (error ? { issues: error.issues } : { value: data })),
   };
+}
+
+/** JSON Schema has no flags, so the engine would refuse what `/a/i` admits. zod still checks these. */
+function dropFlaggedPatterns({ _zod: { def } }: ZodSchema, json: JsonObject): void {
+  const patterns = [def.pattern, ...(def.checks ?? []).map((check) => check._zod.def.pattern)];
+  for (const { source } of patterns.filter((pattern) => /[imsv]/.test(pattern?.flags ?? "")) as RegExp[]) {
+    if (json.pattern === source) delete json.pattern;
+    if (!Array.isArray(json.allOf)) continue;
+    const kept = json.allOf.filter(({ pattern }) => pattern !== source);
+    if (kept.length > 0) json.allOf = kept;
+    else delete json.allOf;
+  }
 }
 
 function mayRunCallback({ _zod: { def } }: ZodSchema): boolean {

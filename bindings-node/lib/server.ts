@@ -2,18 +2,29 @@ import { isAbsolute } from "node:path";
 import { isMainThread } from "node:worker_threads";
 
 import { verifierHook } from "./access.js";
+import * as adapt from "./adapters.js";
+import { engineOptions, inCamelCase } from "./casing.js";
 import { Catalog } from "./catalog.js";
+import { refuseUnknown } from "./checks.js";
 import * as define from "./definitions.js";
 import { Dispatcher } from "./dispatcher.js";
+import { serveFetch } from "./fetch-handler.js";
+import type { FetchHandler } from "./fetch-handler.js";
 import { parse } from "./json.js";
 import type { Middleware } from "./middleware.js";
 import type { Kind } from "./native.js";
-import { engineOptions, inCamelCase } from "./options.js";
+import { serveNode } from "./node-handler.js";
+import type { NodeHandler } from "./node-handler.js";
 import type { McpServerOptions } from "./options.js";
-import { exitSoon, onStopSignal } from "./process.js";
+import { divertStdout, exitSoon, onStopSignal } from "./process.js";
 import type { Implementation, RequestId } from "./protocol.js";
+import { isStandard } from "./schema.js";
 import type { Schema } from "./schema.js";
 import { plainState, setHooks } from "./state.js";
+
+const DEFAULT_PORT = 8000;
+
+const dispatchers = new WeakMap<McpServer, Dispatcher>();
 
 export interface ListenOptions {
   /** 0 lets the system choose. */
@@ -62,27 +73,38 @@ export class McpServer {
   /** Called once, when the server has closed and its calls have drained. `close` and `run` wait for it. */
   onclose?: () => unknown;
 
-  /** @internal */
-  readonly dispatcher: Dispatcher;
+  /**
+   * Serves a web-standard request, whatever its path. It is bound to this server. The first request starts the
+   * mount, unless `nodeHandler` has.
+   */
+  readonly fetch: FetchHandler = (request, options) => serveFetch(this.#dispatcher.mount, request, options);
+
+  readonly #dispatcher: Dispatcher;
   readonly #catalog: Catalog;
   #closing: Promise<void> | undefined;
 
   constructor(serverInfo: Implementation, options?: McpServerOptions) {
-    const { tokenVerifier, auditSink, state, ...plain } = { ...serverInfo, ...options };
+    if (typeof serverInfo !== "object")
+      throw new TypeError('McpServer takes an object, such as { name: "demo" }');
+    const { tokenVerifier, auditSink, stateCodec, statePrincipal, state, ...plain } = {
+      ...serverInfo,
+      ...options,
+    };
     const json = engineOptions({ ...plain, state: plainState(state) });
     try {
-      this.dispatcher = new Dispatcher(json, auditSink);
-      setHooks(this.dispatcher, state);
+      this.#dispatcher = new Dispatcher(json, auditSink);
+      setHooks(this.#dispatcher, stateCodec, statePrincipal);
     } catch (error) {
       throw inCamelCase(error);
     }
+    dispatchers.set(this, this.#dispatcher);
     if (tokenVerifier !== undefined) {
-      this.dispatcher.engine.setTokenVerifier(this.dispatcher.keep(verifierHook(tokenVerifier)));
+      this.#dispatcher.engine.setTokenVerifier(this.#dispatcher.keep(verifierHook(tokenVerifier)));
     }
     // Node makes a script's path absolute. Under `--eval` this is merely the first argument.
     const [, script = ""] = process.argv;
-    if (isAbsolute(script)) this.dispatcher.engine.setScript(script);
-    this.#catalog = new Catalog(this.dispatcher);
+    if (isAbsolute(script)) this.#dispatcher.engine.setScript(script);
+    this.#catalog = new Catalog(this.#dispatcher);
   }
 
   /** The callback gets the arguments and the context, or the context alone if there is no `inputSchema`. */
@@ -91,7 +113,10 @@ export class McpServer {
     config: define.ToolConfig<Input, Output>,
     callback: NoInfer<define.ToolCallback<Input, Output>>,
   ): define.RegisteredTool {
-    const tool = this.#catalog.register<define.ToolSpec>({ ...config, name, callback }, define.defineTool);
+    if (isStandard(config)) {
+      throw new TypeError(`tool "${name}": its configuration is a schema; write { inputSchema: schema }`);
+    }
+    const tool = this.#catalog.register<adapt.ToolSpec>({ ...config, name, callback }, adapt.defineTool);
     const { update } = tool;
     // `paramsSchema` is the official SDK's name for the input schema in an update.
     const withAlias: define.RegisteredTool["update"] = ({ paramsSchema, ...updates }) =>
@@ -120,8 +145,8 @@ export class McpServer {
   ): define.RegisteredResource | define.RegisteredResourceTemplate {
     const spec = { ...config, name, callback };
     return place instanceof define.ResourceTemplate
-      ? this.#catalog.register<define.TemplateSpec>({ ...spec, template: place }, define.defineTemplate)
-      : this.#catalog.register<define.ResourceSpec>({ ...spec, uri: place }, define.defineResource);
+      ? this.#catalog.register<adapt.TemplateSpec>({ ...spec, template: place }, adapt.defineTemplate)
+      : this.#catalog.register<adapt.ResourceSpec>({ ...spec, uri: place }, adapt.defineResource);
   }
 
   /** The callback returns text, one or more messages, or `{ messages }`. */
@@ -130,7 +155,7 @@ export class McpServer {
     config: define.PromptConfig<Args>,
     callback: NoInfer<define.PromptCallback<Args>>,
   ): define.RegisteredPrompt {
-    return this.#catalog.register<define.PromptSpec>({ ...config, name, callback }, define.definePrompt);
+    return this.#catalog.register<adapt.PromptSpec>({ ...config, name, callback }, adapt.definePrompt);
   }
 
   /** Serves a JSON-RPC method that the protocol does not define. The callback returns the result object. */
@@ -139,13 +164,13 @@ export class McpServer {
     config: define.MethodConfig<Params>,
     callback: NoInfer<define.MethodCallback<Params>>,
   ): define.RegisteredMethod {
-    return this.#catalog.register<define.MethodSpec>({ ...config, name, callback }, define.defineMethod);
+    return this.#catalog.register<adapt.MethodSpec>({ ...config, name, callback }, adapt.defineMethod);
   }
 
   /** Wraps each entry into a handler, after authorization and validation. The first added is outermost. */
   use(middleware: Middleware): void {
     if (typeof middleware !== "function") throw new TypeError("middleware must be a function");
-    this.dispatcher.middleware = [...this.dispatcher.middleware, middleware];
+    this.#dispatcher.middleware = [...this.#dispatcher.middleware, middleware];
   }
 
   /** Tells whether there was such a tool. */
@@ -165,29 +190,29 @@ export class McpServer {
 
   /** Tells the clients that subscribed to `uri` that it changed. */
   notifyResourceUpdated(uri: string): void {
-    this.dispatcher.engine.notifyResourceUpdated(uri);
+    this.#dispatcher.engine.notifyResourceUpdated(uri);
   }
 
   sendToolListChanged(): void {
-    this.dispatcher.engine.notifyListChanged("tool");
+    this.#dispatcher.engine.notifyListChanged("tool");
   }
 
   sendResourceListChanged(): void {
-    this.dispatcher.engine.notifyListChanged("resource");
+    this.#dispatcher.engine.notifyListChanged("resource");
   }
 
   sendPromptListChanged(): void {
-    this.dispatcher.engine.notifyListChanged("prompt");
+    this.#dispatcher.engine.notifyListChanged("prompt");
   }
 
   /** The calls that are queued or running, oldest first. */
   calls(): CallInfo[] {
-    return parse(this.dispatcher.engine.calls());
+    return parse(this.#dispatcher.engine.calls());
   }
 
   /** Cancels a call, whose client gets an error. Tells whether there was one that could be cancelled. */
   cancelCall(id: number): boolean {
-    return this.dispatcher.engine.cancelCall(id);
+    return this.#dispatcher.engine.cancelCall(id);
   }
 
   /**
@@ -195,28 +220,31 @@ export class McpServer {
    * ownership. A store that is away rejects as a `ToolError`.
    */
   async taskLog(taskId: string): Promise<TaskEvent[] | undefined> {
-    const log = await this.dispatcher.stored((engine) => engine.taskLog(taskId));
+    const log = await this.#dispatcher.stored((engine) => engine.taskLog(taskId));
     return log === null ? undefined : parse(log);
   }
 
   /**
-   * Serves as the process's main job: on stdio, or on HTTP if given a port. When the input ends, or at SIGINT
+   * Serves as the process's main job: on stdio, or on HTTP if given a port or a host. When the input ends, or at SIGINT
    * or SIGTERM, it closes the server and resolves, and the process ends within a second.
    */
   async run(options?: Partial<ListenOptions>): Promise<void> {
-    const { engine } = this.dispatcher;
-    const address = engine.addressForRun(isHttp(options) ? addressOf(options) : undefined);
+    const { engine } = this.#dispatcher;
+    const address = engine.addressForRun(askedAddress(options));
+    if (address === null) divertStdout();
     let isSignalled = false;
     // Before the port opens, so that whoever sees it open can count on an orderly end.
     const restoreSignals = onStopSignal(() => {
       isSignalled = true;
-      void this.dispatcher.close();
+      void this.#dispatcher.close();
     });
     let endsProcess = false;
     try {
-      const transport = await this.dispatcher.serve((id) =>
-        address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
-      );
+      const transport = await this.#dispatcher
+        .serve((id) =>
+          address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
+        )
+        .catch(withCure);
       if (isMainThread && !isSignalled) engine.watchSignals(transport.id);
       await transport.stopped;
       // A program that closed the server itself may have more to do.
@@ -230,10 +258,20 @@ export class McpServer {
 
   /** Serves HTTP until `close`, as one part of a larger program. It leaves signals and the process alone. */
   async listen(options: ListenOptions): Promise<Address> {
-    const listener = await this.dispatcher.serve((id) =>
-      this.dispatcher.engine.serveHttp(id, addressOf(options)),
-    );
+    const listener = await this.#dispatcher
+      .serve((id) => this.#dispatcher.engine.serveHttp(id, addressOf(options)))
+      .catch(withCure);
     return parse(listener.description);
+  }
+
+  /**
+   * Starts the mount, which recovers tasks, and gives a handler for `node:http`, Express or Fastify. It serves
+   * whatever path is routed to it, and leaves signals and the process alone.
+   */
+  nodeHandler(): NodeHandler {
+    const { mount } = this.#dispatcher;
+    void mount.start();
+    return (req, res, parsedBody) => serveNode(mount, req, res, parsedBody);
   }
 
   /**
@@ -241,7 +279,7 @@ export class McpServer {
    * the store, gives the audit sink two seconds for its last events, and then calls `onclose`.
    */
   close(): Promise<void> {
-    return (this.#closing ??= this.dispatcher.close().then(async () => void (await this.onclose?.())));
+    return (this.#closing ??= this.#dispatcher.close().then(async () => void (await this.onclose?.())));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -249,15 +287,31 @@ export class McpServer {
   }
 }
 
-function isHttp(options: Partial<ListenOptions> = {}): options is ListenOptions {
-  return Object.values(options).some((value) => value !== undefined);
+export function dispatcherOf(server: McpServer): Dispatcher {
+  return dispatchers.get(server)!;
 }
 
-function addressOf({ port, host = "127.0.0.1", ...others }: ListenOptions): string {
-  const [unknown] = Object.keys(others);
-  if (unknown) throw new TypeError(`unknown option "${unknown}"; serving takes only "port" and "host"`);
-  if (!Number.isInteger(port) || port < 0 || port > 65535) {
-    throw new TypeError("port must be an integer from 0 to 65535");
+function withCure(error: Error): never {
+  if (/^cannot listen on .*(in use|os error 10048)/.test(error.message)) {
+    error.message += "; stop the program that has it, or choose another port";
   }
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+  throw error;
+}
+
+/** The address that `run` is asked for, or nothing for stdio. */
+function askedAddress(options: Partial<ListenOptions> = {}): string | undefined {
+  refuseUnknown(options, ["port", "host"], "serving");
+  const { port, host } = options;
+  return port === undefined && host === undefined
+    ? undefined
+    : addressOf({ port: port ?? DEFAULT_PORT, host });
+}
+
+function addressOf(options: ListenOptions): string {
+  refuseUnknown(options, ["port", "host"], "serving");
+  const { port, host = "127.0.0.1" } = options;
+  if (!Number.isInteger(port) || port < 0 || port > 65535) {
+    throw new TypeError("port must be an integer from 0 to 65535; convert a string with Number()");
+  }
+  return host.includes(":") && !host.startsWith("[") ? `[${host}]:${port}` : `${host}:${port}`;
 }

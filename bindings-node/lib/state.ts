@@ -1,4 +1,4 @@
-// The `state` options that are not JSON: secrets as bytes, and the hooks of sealing.
+// The options of sealing that are not JSON: secrets as bytes, and hooks.
 
 import { asBytes } from "./content.js";
 import type { ServerContext } from "./context.js";
@@ -13,7 +13,8 @@ export interface StateCodec {
   unseal(token: string): string | PromiseLike<string>;
 }
 
-type Principal = string | null | undefined;
+type Owner = string | null | undefined;
+export type StatePrincipal = (ctx: ServerContext) => Owner | PromiseLike<Owner>;
 
 export interface StateOptions {
   /**
@@ -27,30 +28,27 @@ export interface StateOptions {
   singleUse?: boolean;
   /** What tokens are bound to, in place of the server's name. */
   audience?: string;
-  codec?: StateCodec;
-  /** Runs before each call, and tells whom its state and handles are bound to. Nothing means nobody. */
-  principal?: (ctx: ServerContext) => Principal | PromiseLike<Principal>;
 }
 
-/** The part of the options that the engine reads. What is malformed is left for it to refuse. */
+/** The options as the engine reads them. What is malformed is left for it to refuse. */
 export function plainState(state: StateOptions | undefined): unknown {
   if (!isObject(state)) return state;
   const secrets = Array.isArray(state.secrets) ? state.secrets.map(secretText) : state.secrets;
-  return { ...state, secrets, codec: undefined, principal: undefined };
+  return { ...state, secrets };
 }
 
-export function setHooks(dispatcher: Dispatcher, { codec, principal }: StateOptions = {}): void {
+export function setHooks(dispatcher: Dispatcher, codec?: StateCodec, principal?: StatePrincipal): void {
   const { engine } = dispatcher;
   if (codec !== undefined) {
     if (typeof codec?.seal !== "function" || typeof codec.unseal !== "function") {
-      throw new TypeError("state.codec must have the methods seal and unseal");
+      throw new TypeError("stateCodec must have the methods seal and unseal");
     }
     const seal = dispatcher.keep(hook((claims) => codec.seal(claims)));
     const unseal = dispatcher.keep(hook((token) => codec.unseal(token)));
     engine.setStateCodec(seal, unseal);
   }
   if (principal !== undefined) {
-    if (typeof principal !== "function") throw new TypeError("state.principal must be a function");
+    if (typeof principal !== "function") throw new TypeError("statePrincipal must be a function");
     engine.setStatePrincipal(dispatcher.keep(hook((_, ctx) => principal(ctx))));
   }
 }

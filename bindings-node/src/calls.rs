@@ -115,6 +115,7 @@ impl Engine {
     }
 
     fn complete(&self, call: i64, outcome: Outcome<'_>) -> Option<&'static str> {
+        self.watchdog.left(call.cast_unsigned());
         let call = self.running.borrow_mut().remove(&call.cast_unsigned())?;
         // The engine has answered and logged an outcome that it refuses.
         call.complete(outcome).err().and_then(|_| call.cancel_reason()).map(reason_name)

@@ -17,6 +17,7 @@ use crate::waiting::off_the_loop;
 
 pub enum Endpoint {
     Transport { serving: Arc<Serving>, ends_process: Arc<AtomicBool>, signals: Option<Arc<SignalWatch>> },
+    Mount(Arc<Serving>),
     Client(Client),
 }
 
@@ -32,8 +33,8 @@ impl Engine {
     #[napi(catch_unwind)]
     pub fn address_for_run(&self, asked: Option<String>) -> Option<String> {
         match self.host.transport_for_run(asked.map_or(Transport::Stdio, Transport::Http)) {
-            Transport::Stdio => None,
             Transport::Http(address) => Some(address),
+            Transport::Stdio | Transport::Mount => None,
         }
     }
 
@@ -64,6 +65,15 @@ impl Engine {
                 }
             });
             Ok((Endpoint::transport(serving, Arc::default()), address))
+        })
+    }
+
+    /// Gives a ticket, after which `open_exchange` can be called.
+    #[napi(catch_unwind)]
+    pub fn serve_mount(&self, endpoint: u32) -> Result<u32> {
+        let on_stopped = on_stopped(self.events.clone(), endpoint, Arc::default());
+        self.open(endpoint, move |host| {
+            Ok((Endpoint::Mount(Arc::new(host.start(&Transport::Mount, on_stopped)?)), String::new()))
         })
     }
 
@@ -123,6 +133,8 @@ impl Engine {
         let mut endpoints = self.endpoints.borrow_mut();
         if let Some(Endpoint::Transport { serving, ends_process, .. }) = endpoints.get(&endpoint) {
             ends_process.store(false, Ordering::SeqCst);
+            serving.stop();
+        } else if let Some(Endpoint::Mount(serving)) = endpoints.get(&endpoint) {
             serving.stop();
         } else if let Some(client) = endpoints.remove(&endpoint) {
             let events = self.events.clone();

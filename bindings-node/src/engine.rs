@@ -1,6 +1,6 @@
 //! One server: its catalog, and the events that JavaScript takes from it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,13 +10,15 @@ use napi::bindgen_prelude::{Function, Unknown};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 use trunnion::host::json;
-use trunnion::host::{Call, Handler, Host, Kind, Outcome, Queue};
+use trunnion::host::{Call, Exchange, Handler, Host, Kind, Outcome, Queue, Serving};
 
 use crate::clients;
 use crate::endpoints::Endpoint;
 use crate::events::{self, Event, Events, Waker};
+use crate::mount;
 use crate::numbers;
 use crate::waiting::{Settlement, off_the_loop};
+use crate::watchdog::Watchdog;
 
 #[napi]
 pub struct Engine {
@@ -27,6 +29,12 @@ pub struct Engine {
     /// Each entry into a handler has a number of its own, since those of one request can share `Call::id`.
     pub(crate) running: RefCell<HashMap<u64, Call>>,
     pub(crate) endpoints: RefCell<HashMap<u32, Endpoint>>,
+    /// It outlasts its endpoint, to refuse the requests that come after that.
+    pub(crate) mount: OnceCell<Arc<Serving>>,
+    /// The mounted requests whose responses have not ended: one for each that the application has open.
+    pub(crate) exchanges: RefCell<HashMap<u32, Exchange>>,
+    pub(crate) part: Cell<Vec<u8>>,
+    pub(crate) watchdog: Watchdog,
     pub(crate) last_ticket: Cell<u32>,
     last_entry: Cell<u64>,
     waker: Arc<Waker>,
@@ -42,7 +50,20 @@ impl Engine {
         let shared = waker.clone();
         let events = Queue::new(move || shared.wake());
         let (running, endpoints, last_ticket, last_entry) = Default::default();
-        Ok(Self { host, events, running, endpoints, last_ticket, last_entry, waker })
+        let (mount, exchanges, part, watchdog) = Default::default();
+        Ok(Self {
+            host,
+            events,
+            running,
+            endpoints,
+            mount,
+            exchanges,
+            part,
+            watchdog,
+            last_ticket,
+            last_entry,
+            waker,
+        })
     }
 
     #[napi(catch_unwind)]
@@ -54,6 +75,7 @@ impl Engine {
     /// earlier handler held the thread is never started.
     #[napi(catch_unwind)]
     pub fn next_event(&self) -> Option<String> {
+        self.watchdog.turned();
         std::iter::from_fn(|| self.events.pop(Some(Duration::ZERO))).find_map(|event| self.describe(event))
     }
 
@@ -115,6 +137,9 @@ impl Engine {
             Event::Released { handler } => format!(r#"["released",{handler}]"#),
             Event::Settled { ticket, outcome } => settled(ticket, outcome),
             Event::Opened { ticket, id, endpoint, description } => {
+                if let Endpoint::Mount(serving) = &endpoint {
+                    _ = self.mount.set(serving.clone());
+                }
                 self.endpoints.borrow_mut().insert(id, endpoint);
                 settled(ticket, Ok(Some(description)))
             }
@@ -127,6 +152,9 @@ impl Engine {
                 format!(r#"["notification",{endpoint},{}]"#, json::quoted(&message))
             }
             Event::Answer { request, answer } => clients::answer_event(request, &answer),
+            Event::Step { exchange, step } => self.describe_step(exchange, step),
+            Event::Forgotten { exchange } => format!(r#"["forgotten",{exchange}]"#),
+            Event::Ping => return None,
         })
     }
 
@@ -144,7 +172,8 @@ impl Engine {
         let arguments = call.arguments().text();
         let entry = self.last_entry.get() + 1;
         self.last_entry.set(entry);
-        let mut event = format!(r#"["call",{entry},{handler},"#);
+        let exchange = mount::exchange_of(&call).unwrap_or(0);
+        let mut event = format!(r#"["call",{entry},{handler},{exchange},"#);
         event.reserve(arguments.len() + 1);
         event.push_str(arguments);
         if let Some(uri) = call.uri() {
@@ -155,6 +184,7 @@ impl Engine {
             json::quote(&mut event, &task);
         }
         event.push(']');
+        self.watchdog.entered(entry, &call, &self.events);
         self.running.borrow_mut().insert(entry, call);
         Some(event)
     }

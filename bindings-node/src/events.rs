@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{Function, Unknown};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Result, Status};
 use parking_lot::Mutex;
-use trunnion::host::{Answer, Call, CancelReason, Handler, Outcome, Queue};
+use trunnion::host::{Answer, Call, CancelReason, Handler, Outcome, Queue, Step};
 
 use crate::endpoints::Endpoint;
 use crate::waiting::{Settlement, off_the_loop};
@@ -50,6 +50,16 @@ pub enum Event {
         request: u32,
         answer: Answer,
     },
+    Step {
+        exchange: u32,
+        step: Step,
+    },
+    /// No further call will come of this mounted request.
+    Forgotten {
+        exchange: u32,
+    },
+    /// Only makes the loop come for events, which shows that it is free.
+    Ping,
 }
 
 pub type Events = Arc<Queue<Event>>;

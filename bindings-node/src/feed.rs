@@ -93,11 +93,11 @@ impl Engine {
         let sink = move |events: &[String]| _ = hand_over(&parcels, format!("[{}]", events.join(",")));
         self.host.set_audit_sink(Box::new(sink));
     }
+}
 
-    #[napi(catch_unwind)]
-    pub fn log_error(&self, message: String) {
-        host::log_error(&message);
-    }
+#[napi(catch_unwind)]
+pub fn log_error(message: String) {
+    host::log_error(&message);
 }
 
 /// Sends the log to standard error again.

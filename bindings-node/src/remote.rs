@@ -10,7 +10,7 @@ use napi::bindgen_prelude::{Function, Unknown};
 use napi::{Env, Result};
 use napi_derive::napi;
 use trunnion::host::json::{self, Raw};
-use trunnion::host::{Answer, Client, Dialling, Queue};
+use trunnion::host::{Answer, Client, Dialling, Queue, SetupError, SetupErrorKind};
 
 use crate::clients::{self, CLOSED};
 use crate::engine::thrown;
@@ -20,8 +20,8 @@ use crate::events::Waker;
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 
 enum Event {
-    /// The handshake, or an error's message.
-    Dialled(std::result::Result<String, String>),
+    /// With the handshake.
+    Dialled(std::result::Result<String, SetupError>),
     Message(String),
     Answer(u32, Answer),
     Closed,
@@ -62,8 +62,11 @@ impl Remote {
         };
         let (inbox, (hand_over, dialled)) = (events.clone(), mpsc::channel());
         let dialling = Client::dial(&options, on_message, move |client| {
-            let outcome = client.as_ref().map(clients::handshake).map_err(ToString::to_string);
-            _ = client.map(|client| _ = hand_over.send(client));
+            let outcome = client.map(|client| {
+                let handshake = clients::handshake(&client);
+                _ = hand_over.send(client);
+                handshake
+            });
             _ = inbox.push(Event::Dialled(outcome));
         });
         let connection = Connection { dialling: dialling.map_err(thrown)?, dialled, client: OnceCell::new() };
@@ -86,7 +89,10 @@ impl Remote {
     pub fn next_event(&self) -> Option<String> {
         Some(match self.events.pop(Some(Duration::ZERO))? {
             Event::Dialled(Ok(handshake)) => format!(r#"["opened",{}]"#, json::quoted(&handshake)),
-            Event::Dialled(Err(message)) => format!(r#"["failed",{}]"#, json::quoted(&message)),
+            Event::Dialled(Err(fault)) => {
+                let is_bad_option = fault.kind() != SetupErrorKind::Io;
+                format!(r#"["failed",{},{is_bad_option}]"#, json::quoted(&fault.to_string()))
+            }
             Event::Message(message) => {
                 self.unread_bytes.fetch_sub(message.len(), Ordering::Relaxed);
                 format!(r#"["message",{}]"#, json::quoted(&message))

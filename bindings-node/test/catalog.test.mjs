@@ -174,3 +174,14 @@ test("a function among the settings is refused, not ignored", async (t) => {
   assert.throws(() => server.registerTool("hidden", { guard: () => false }, () => {}), /function as "guard"/);
   await assert.rejects(connected(t, { guard: () => false }), /function as "guard"/);
 });
+
+test("removing by name ends a handle, enabled or not", (t) => {
+  const server = newServer(t);
+  const [enabled, disabled] = ["a", "old"].map((name) => server.registerTool(name, {}, () => name));
+  disabled.update({ name: "b", enabled: false });
+  assert.deepEqual(
+    ["old", "a", "b", "b"].map((name) => server.removeTool(name)),
+    [false, true, true, false],
+  );
+  for (const handle of [enabled, disabled]) assert.throws(() => handle.enable(), /has been removed/);
+});

@@ -193,3 +193,23 @@ test("an error is logged with its message", async (t) => {
   await call("report");
   assert.equal(await logged, "RangeError: too far");
 });
+
+test("a handler is told what is called, and can take the context apart", async (t) => {
+  const sent = [];
+  const onnotification = ({ params }) => sent.push(params);
+  const { server, call } = await connected(t, {}, { logLevel: "info", onnotification });
+  server.registerTool("t", { inputSchema: { type: "object" } }, async (args, ctx) => {
+    args.n++;
+    const {
+      kind,
+      name,
+      info,
+      step,
+      handles: { seal, open },
+    } = ctx;
+    info({ error: new RangeError("far") }, "mine");
+    return [kind, name, ctx.arguments, await step("s", () => 5), await open("a", await seal("a", 6))];
+  });
+  assert.deepEqual((await call("t", { n: 1 })).structuredContent.result, ["tool", "t", { n: 1 }, 5, 6]);
+  assert.deepEqual(sent, [{ level: "info", logger: "mine", data: { error: "RangeError: far" } }]);
+});

@@ -1,7 +1,9 @@
 // Compiled by package.test.mjs, and never run.
 
 import { Client, completable, image, inputRequired, McpServer, ResourceTemplate, structured } from "trunnion";
+import { createServer } from "node:http";
 import { RefusedError, setLogger } from "trunnion";
+import type * as mcp from "trunnion";
 import type { AuditEvent, AuthInfo, Principal, ServerContext, Task, TraceContext } from "trunnion";
 import * as z from "zod";
 
@@ -102,4 +104,65 @@ export async function main(): Promise<void> {
   typeOf(await client.getTask({ taskId })).is<Task>(true);
   typeOf((await server.taskLog(taskId))?.[0].at).is<number | undefined>(true);
   typeOf((await client.callTool({ name: "bare" })).isError).is<boolean | undefined>(true);
+}
+
+/** What a program writes apart from the call that takes it, and so has to annotate. */
+export async function annotated(): Promise<void> {
+  const tokenVerifier: mcp.TokenVerifier = (subject) => ({ subject });
+  const auditSink: mcp.AuditSink = ({ phase }) => phase;
+  const stateCodec: mcp.StateCodec = { seal: (claims) => claims, unseal: (token) => token };
+  const options: mcp.McpServerOptions = {
+    tokenVerifier,
+    auditSink,
+    stateCodec,
+    statePrincipal: (ctx) => ctx.name,
+  };
+  const info: mcp.Implementation = { name: "annotated" };
+  const server = new McpServer(info, options);
+  const logger: mcp.Logger = (_, message) => message;
+  setLogger(logger);
+  const middleware: mcp.Middleware = (_, next) => next();
+  server.use(middleware);
+
+  const fields = { text: z.string() } satisfies mcp.Schema;
+  const config: mcp.ToolConfig<typeof fields, undefined> = { inputSchema: fields };
+  const tool: mcp.ToolCallback<typeof fields> = async ({ text }, ctx) => {
+    typeOf(ctx.handles).is<mcp.Handles>(true);
+    typeOf(await ctx.sample({ messages: [], maxTokens: 1 })).is<mcp.CreateMessageResult>(true);
+    typeOf(await ctx.mcpReq.elicitInput({ message: text, requestedSchema: {} })).is<mcp.ElicitResult>(true);
+    const where: mcp.Question<mcp.ListRootsResult> = inputRequired.listRoots();
+    return typeOf(inputRequired({ inputRequests: { where } })).is<mcp.InputRequired>(true);
+  };
+  typeOf(server.registerTool("tool", config, tool)).is<mcp.RegisteredTool>(true);
+  typeOf(image(new Uint8Array(), "image/png")).is<mcp.Media>(true);
+  typeOf(structured([1])).is<mcp.Structured<number[]>>(true);
+
+  const topic: mcp.CompleteCallback = (typed) => [typed];
+  const promptConfig: mcp.PromptConfig<undefined> = { complete: { topic } };
+  const content: mcp.ContentBlock = { type: "text", text: "" };
+  const prompt: mcp.PromptCallback = (): mcp.PromptMessage => ({ role: "user", content });
+  typeOf(server.registerPrompt("prompt", promptConfig, prompt)).is<mcp.RegisteredPrompt>(true);
+  const metadata: mcp.ResourceMetadata = { mimeType: "text/plain" };
+  const read: mcp.ReadResourceCallback = (uri) => uri.href;
+  typeOf(server.registerResource("fixed", "a://b", metadata, read)).is<mcp.RegisteredResource>(true);
+  const readOne: mcp.ReadResourceTemplateCallback = (_, { id }) => id;
+  const template = server.registerResource("one", new ResourceTemplate("a://{id}"), {}, readOne);
+  typeOf(template).is<mcp.RegisteredResourceTemplate>(true);
+  typeOf(server.registerMethod("x/y", {}, () => {})).is<mcp.RegisteredMethod>(true);
+
+  typeOf(server.calls()).is<mcp.CallInfo[]>(true);
+  typeOf(await server.taskLog("id")).is<mcp.TaskEvent[] | undefined>(true);
+  typeOf(await server.listen({ port: 0 })).is<mcp.Address>(true);
+  createServer(server.nodeHandler());
+  typeOf(await server.fetch(new Request("http://localhost"), { authInfo: { subject: "a" } })).is<Response>(
+    true,
+  );
+
+  const logLevel: mcp.LoggingLevel = "info";
+  const clientOptions: mcp.ClientOptions = { logLevel, onnotification: (it: mcp.Notification) => it.method };
+  const client = await Client.connect(server, clientOptions);
+  const request: mcp.RequestOptions = { onprogress: (it: mcp.Progress) => it.total };
+  typeOf(await client.callTool({ name: "tool" }, request)).is<mcp.CallToolResult>(true);
+  typeOf(await client.getPrompt({ name: "prompt" })).is<mcp.GetPromptResult>(true);
+  typeOf(await client.readResource({ uri: "a://b" })).is<mcp.ReadResourceResult>(true);
 }

@@ -8,7 +8,7 @@ import { RefusedError, ResourceTemplate, ToolError } from "trunnion";
 import { connected, deferred, logOf, newServer, post, textOf, z } from "./support.mjs";
 import { begin, FORM, taskClient, taskServer, textAtEnd, YES } from "./task-support.mjs";
 
-test("middleware sees each kind of call, with the arguments that its handler gets", async (t) => {
+test("middleware sees each kind of call, with the arguments as they were sent", async (t) => {
   const { server, client, call } = await connected(t, {}, { principal: { subject: "one" } });
   const contexts = [];
   server.registerTool("t", { inputSchema: { n: z.int().positive().default(2) } }, ({ n }) => `${n}`);
@@ -33,7 +33,7 @@ test("middleware sees each kind of call, with the arguments that its handler get
     ["completion", "p", undefined, "one"],
   ]);
   const [tool, resource, , method, completion] = contexts.map((ctx) => ctx.arguments);
-  assert.deepEqual([tool.n, resource.id, method.a, completion.argument.value], [2, "1", 1, "v"]);
+  assert.deepEqual([tool.n, resource.id, method.a, completion.argument.value], [undefined, "1", 1, "v"]);
 });
 
 test("the first middleware is outermost, and can set the handler's async context", async (t) => {
@@ -102,7 +102,7 @@ for (const protocolVersion of ["2026-07-28", "2025-11-25"]) {
     });
     server.registerTool("t", {}, async (ctx) => (await ctx.elicit("?", FORM)).action);
     assert.equal(textOf(await call("t")), "accept");
-    assert.deepEqual(endings, ["Suspended", "accept"]);
+    assert.deepEqual(endings, ["SuspendedError", "accept"]);
   });
 }
 

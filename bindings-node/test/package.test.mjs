@@ -1,18 +1,17 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { test } from "node:test";
 
 import * as esm from "trunnion";
 
-import { Program, project, ROOT, textOf } from "./support.mjs";
+import { guideExamples, Program, project, ROOT, textOf } from "./support.mjs";
 
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
-const [FIRST, ...FURTHER] = [...read("docs/node.md").matchAll(/^```js\n(.*?)^```/gms)].map(
-  ([, code]) => code,
-);
+// mounts.test.mjs runs the examples that are whole applications.
+const [FIRST, ...FURTHER] = guideExamples().filter((code) => !code.includes("PORT"));
 
 test("ESM and CommonJS export the same objects", () => {
   assert.deepEqual({ ...esm }, { ...createRequire(import.meta.url)("trunnion") });
@@ -37,6 +36,32 @@ test("handlers' types are inferred, from ESM and from CommonJS", (t) => {
     encoding: "utf8",
   });
   assert.deepEqual([stdout, status], ["", 0]);
+});
+
+test("each exported type is used", () => {
+  const lists = [...read("bindings-node/lib/index.ts").matchAll(/^export type \{(.*?)\}/gms)];
+  const names = lists.flatMap(([, list]) => list.match(/\w+/g));
+  const uses = read("bindings-node/test/inference.ts").replace(/^import .*?;$/gms, "");
+  assert.ok(names.includes("ServerContext"));
+  assert.deepEqual(
+    names.filter((name) => !new RegExp(`\\b${name}\\b`).test(uses)),
+    [],
+  );
+});
+
+test("the tarball names the system that its addon is for", (t) => {
+  const cwd = project(t, {});
+  const packed = spawnSync(process.execPath, [join(ROOT, "bindings-node/pack.mjs"), cwd], {
+    encoding: "utf8",
+  });
+  assert.equal(packed.status, 0, packed.stderr);
+  spawnSync("tar", ["-xzf", readdirSync(cwd).find((name) => name.endsWith(".tgz"))], { cwd });
+  const require = createRequire(join(cwd, "package/package.json"));
+  const { os, cpu, libc, scripts } = require("./package.json");
+  assert.deepEqual([os, cpu, scripts], [[process.platform], [process.arch], undefined]);
+  assert.equal(libc !== undefined, process.platform === "linux");
+  const loaded = spawnSync(process.execPath, ["-p", "require('./package').McpServer.name"], { cwd });
+  assert.equal(String(loaded.stdout).trim(), "McpServer");
 });
 
 test("the hello example adds", async (t) => {

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
-import { inputRequired } from "trunnion";
+import { ProtocolError, inputRequired } from "trunnion";
 
-import { connected, deferred, Program, textOf, z } from "./support.mjs";
+import { connected, logOf, until, deferred, Program, textOf, z } from "./support.mjs";
 
 const OK = { ok: z.boolean() };
 const YES = { action: "accept", content: { ok: true } };
@@ -80,7 +80,7 @@ for (const protocolVersion of ["2026-07-28", "2025-11-25"]) {
       await ctx.elicit("A?", OK);
       return first.step("late", late).catch((error) => error.name);
     });
-    assert.deepEqual([textOf(result), late.mock.callCount()], ["Suspended", 0]);
+    assert.deepEqual([textOf(result), late.mock.callCount()], ["SuspendedError", 0]);
   });
 
   test(`${protocolVersion}: a round built by hand keeps its state`, async (t) => {
@@ -96,9 +96,20 @@ for (const protocolVersion of ["2026-07-28", "2025-11-25"]) {
   test(`${protocolVersion}: the client declares only what it can answer`, async (t) => {
     const { data } = await run(t, (ctx) => ctx.clientCapabilities, { onroots: () => ROOTS });
     assert.deepEqual(data, { roots: {} });
-    const failing = { onroots: () => Promise.reject(new Error("no roots")) };
-    const failed = await run(t, (ctx) => ctx.listRoots(), failing).catch((error) => error);
-    assert.ok(failed.message === "no roots" || failed.result.isError);
+  });
+
+  test(`${protocolVersion}: only a ProtocolError's text leaves a client's callback`, async (t) => {
+    const log = logOf(t);
+    const failWith = (error) =>
+      run(t, (ctx) => ctx.listRoots(), { onroots: () => Promise.reject(error) }).catch((failure) => failure);
+    const bug = new Error("a secret");
+    const failed = await failWith(bug);
+    if (failed instanceof Error)
+      assert.deepEqual([failed.message, failed.cause], ["The client's callback failed", bug]);
+    else assert.deepEqual([failed.result.isError, /secret/.test(textOf(failed.result))], [true, false]);
+    await until(() => log.some((entry) => entry.includes("onroots failed: Error: a secret")));
+    const refused = await failWith(new ProtocolError(-1, "no roots"));
+    assert.ok(refused.message === "no roots" || refused.result.isError);
   });
 }
 
@@ -107,6 +118,17 @@ test("a misused question or step rejects with the reason", async (t) => {
   server.registerTool("tool", {}, async (ctx) => {
     await assert.rejects(ctx.elicit("A?", { inner: z.object(OK) }), /no nesting/);
     await assert.rejects(ctx.listRoots({ key: "\ud800" }), /lone surrogates/);
+    const approver = ["a"];
+    for (const misspelt of [
+      () => ctx.listRoots({ approver }),
+      () => inputRequired.listRoots({ approver }),
+      () => inputRequired.elicit({ message: "A?", requestedSchema: OK, approver }),
+      () => inputRequired.elicitUrl({ message: "A?", url: "https://example.com", approver }),
+      () => inputRequired.createMessage({ messages: [], maxTokens: 1, approver }),
+      () => ctx.ask({ where: { method: "roots/list", approver } }),
+    ]) {
+      await assert.rejects(async () => misspelt(), /unknown option "approver"; .*"approvers"/);
+    }
     const unwritable = ctx.step("nan", () => NaN);
     await assert.rejects(unwritable, /JSON cannot hold/);
     return "all refused";
@@ -151,12 +173,13 @@ for (const mode of ["throw", "strict"]) {
       });
       const client = await Client.connect(server, { onroots: () => ({ roots: [] }) });
       console.log((await client.callTool({ name: "forgetful" })).structuredContent.result);
+      await server.close();
       await setTimeout(20);
       console.error("quiet so far");
       Promise.reject(new Error("a real one"));`;
     const program = Program.withServer(t, source, { flags: [`--unhandled-rejections=${mode}`] });
     assert.deepEqual([await program.line(), await program.ended], ["2", 1]);
-    assert.match(program.stderr, /^quiet so far\n.*a real one/s);
+    assert.match(program.stderr, /^.*without awaiting ctx.listRoots.*\nquiet so far\n[^]*a real one/);
     assert.doesNotMatch(program.stderr, /Suspended|Warning/);
   });
 }

@@ -158,3 +158,14 @@ test("a zod schema inside JSON Schema is refused, and one converted first is not
   assert.throws(() => register(z.string().min(3)), /\/properties\/name is a zod schema/);
   assert.ok(register(z.toJSONSchema(z.string().min(3))).enabled);
 });
+
+test("a pattern's flags hold, though JSON Schema has none", async (t) => {
+  const { server, client, call } = await connected(t);
+  const word = z.string().regex(/^a+$/i);
+  const inputSchema = z.object({ one: word.describe("A word").optional(), two: word.regex(/^..$/) });
+  server.registerTool("t", { inputSchema }, () => "ok");
+  assert.equal(textOf(await call("t", { one: "A", two: "Aa" })), "ok");
+  assert.equal((await call("t", { one: "b", two: "aa" })).isError, true);
+  const { two } = (await client.listTools()).tools[0].inputSchema.properties;
+  assert.deepEqual(two.allOf, [{ pattern: "^..$" }]);
+});

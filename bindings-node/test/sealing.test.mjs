@@ -8,8 +8,8 @@ import { connected, textOf } from "./support.mjs";
 const onroots = () => ({ roots: [] });
 
 /** Gives a function that runs code in a call, and passes on what it gives or throws. */
-async function caller(t, state) {
-  const { server, client } = await connected(t, { state });
+async function caller(t, state, hooks) {
+  const { server, client } = await connected(t, { state, ...hooks });
   let action, outcome;
   server.registerTool("tool", {}, async (ctx) => {
     outcome = action(ctx.handles);
@@ -51,15 +51,15 @@ test("a secret as bytes is the same as in base64", async (t) => {
 });
 
 test("the principal hook binds handles to their caller", async (t) => {
-  const within = await caller(t, { principal: async (ctx) => ctx.meta.user });
+  const within = await caller(t, undefined, { statePrincipal: async (ctx) => ctx.meta.user });
   const handle = await within((handles) => handles.seal("a", 7), { user: "one" });
   const open = (handles) => handles.open("a", handle);
   assert.equal(await within(open, { user: "one" }), 7);
   for (const meta of [{ user: "two" }, {}]) await assert.rejects(within(open, meta), ToolError);
 });
 
-async function round(t, state) {
-  const { server, call } = await connected(t, { state }, { onroots });
+async function round(t, options) {
+  const { server, call } = await connected(t, options, { onroots });
   server.registerTool("tool", {}, (ctx) => ctx.listRoots().then(() => "answered"));
   return call("tool").then(textOf, () => "refused");
 }
@@ -74,22 +74,25 @@ test("a codec carries the state, and a hook that fails or gives no text refuses 
       return this.kept[token];
     },
   };
-  assert.deepEqual([await round(t, { codec }), codec.kept.length], ["answered", 1]);
+  assert.deepEqual([await round(t, { stateCodec: codec }), codec.kept.length], ["answered", 1]);
   for (const bad of [() => Promise.reject(new Error("no")), () => 1, () => new Date()]) {
-    for (const state of [{ codec: { ...codec, seal: bad } }, { codec: { ...codec, unseal: bad } }]) {
-      assert.notEqual(await round(t, state), "answered");
+    for (const stateCodec of [
+      { ...codec, seal: bad },
+      { ...codec, unseal: bad },
+    ]) {
+      assert.notEqual(await round(t, { stateCodec }), "answered");
     }
-    assert.notEqual(await round(t, { principal: bad }), "answered");
+    assert.notEqual(await round(t, { statePrincipal: bad }), "answered");
   }
 });
 
 test("bad state options are refused at once", () => {
-  for (const [state, message] of [
-    [{ codec: { seal: String } }, /state.codec must have/],
-    [{ principal: "me" }, /state.principal must be a function/],
-    [{ secrets: [new Uint8Array(8)] }, /32 bytes/],
-    [{ singleUse: true, codec: { seal: String, unseal: String } }, /state.singleUse/],
+  for (const [options, message] of [
+    [{ stateCodec: { seal: String } }, /stateCodec must have/],
+    [{ statePrincipal: "me" }, /statePrincipal must be a function/],
+    [{ state: { secrets: [new Uint8Array(8)] } }, /32 bytes/],
+    [{ state: { singleUse: true }, stateCodec: { seal: String, unseal: String } }, /state.singleUse/],
   ]) {
-    assert.throws(() => new McpServer({ name: "test" }, { state }), message);
+    assert.throws(() => new McpServer({ name: "test" }, options), message);
   }
 });

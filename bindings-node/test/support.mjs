@@ -5,6 +5,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 import { Client, McpServer, setLogger } from "trunnion";
@@ -41,8 +42,17 @@ export function logOf(t) {
   return messages;
 }
 
+export function guideExamples() {
+  const guide = readFileSync(join(ROOT, "docs/node.md"), "utf8");
+  return [...guide.matchAll(/^```js\n(.*?)^```/gms)].map(([, code]) => code);
+}
+
 export function textOf(result) {
   return result.content.map((block) => block.text).join("");
+}
+
+export async function until(isDone) {
+  while (!isDone()) await sleep(5);
 }
 
 export function deferred() {
@@ -57,12 +67,16 @@ export function toolCall(name, args = "{}") {
   return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`;
 }
 
+export function headersFor(name) {
+  const mirrors = { "mcp-protocol-version": "2026-07-28", "mcp-method": "tools/call", "mcp-name": name };
+  return { "content-type": "application/json", accept: "application/json", ...mirrors };
+}
+
 /** Calls a tool over HTTP and gives the response. */
 export function send(url, name, args, headers) {
-  const mirrors = { "mcp-protocol-version": "2026-07-28", "mcp-method": "tools/call", "mcp-name": name };
   return fetch(url, {
     method: "POST",
-    headers: { "content-type": "application/json", accept: "application/json", ...mirrors, ...headers },
+    headers: { ...headersFor(name), ...headers },
     body: toolCall(name, args),
   });
 }
@@ -72,13 +86,13 @@ export async function post(...request) {
   return (await (await send(...request)).json()).result;
 }
 
-/** A folder outside the checkout in which `trunnion` and `zod` resolve. */
+/** A folder outside the checkout in which `trunnion`, `zod` and the web frameworks resolve. */
 export function project(t, files) {
   const folder = mkdtempSync(join(tmpdir(), "trunnion-node-"));
   t.after(() => rmSync(folder, { recursive: true }));
   mkdirSync(join(folder, "node_modules"));
   symlinkSync(ROOT, join(folder, "node_modules/trunnion"));
-  for (const name of ["zod", "@types"]) {
+  for (const name of ["zod", "@types", "express", "fastify", "hono", "@hono"]) {
     symlinkSync(join(ROOT, "tests/node_modules", name), join(folder, "node_modules", name));
   }
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
@@ -110,7 +124,7 @@ export class Program {
   stderr = "";
 
   constructor(t, source, { flags = [], env, stderr = "pipe" } = {}) {
-    const cwd = project(t, { "main.mjs": source });
+    const cwd = (this.cwd = project(t, { "main.mjs": source }));
     const options = { cwd, env: { ...process.env, ...env }, stdio: ["pipe", "pipe", stderr] };
     this.child = spawn(process.execPath, [...flags, "main.mjs"], options);
     this.child.stderr?.setEncoding("utf8").on("data", (text) => (this.stderr += text));

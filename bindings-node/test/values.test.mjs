@@ -27,7 +27,11 @@ const RESULTS = {
     [text("see"), { type: "audio", data: "AQ==", mimeType: "audio/wav" }],
   ],
   "a whole result": [{ content: [picture], structuredContent: { a: 1 } }, [PICTURE], { a: 1 }],
-  "structured content alone": [{ structuredContent: { a: 1 } }, [text('{"a":1}')], { a: 1 }],
+  "data with a result's other members": [
+    { structuredContent: 1, isError: true },
+    [text('{"structuredContent":1,"isError":true}')],
+    { structuredContent: 1, isError: true },
+  ],
   "data shaped like a result": [structured({ content: [1] }), [text('{"content":[1]}')], { content: [1] }],
   "a thenable": [{ then: (resolve) => resolve("late") }, [text("late")]],
 };

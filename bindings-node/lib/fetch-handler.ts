@@ -1,0 +1,86 @@
+// The mount for servers that speak in `Request` and `Response`.
+
+import type { SignedIn } from "./access.js";
+import { parsedBody, streamedBody, survivesParsing } from "./exchange.js";
+import type { Body, Exchange } from "./exchange.js";
+import { Unserved } from "./mount.js";
+import type { Mount } from "./mount.js";
+
+/** What proxies log for a request whose client has left. */
+const CLIENT_LEFT = 499;
+
+interface FetchOptions {
+  /** Whom the application has signed in. */
+  authInfo?: SignedIn | undefined;
+  /** The body, if the application has already read it. */
+  parsedBody?: unknown;
+}
+
+/** Servers pass objects of their own as `options`, so other members are ignored. */
+export type FetchHandler = (request: Request, options?: FetchOptions | object) => Promise<Response>;
+
+export async function serveFetch(mount: Mount, request: Request, options?: FetchOptions): Promise<Response> {
+  if (typeof request?.url !== "string" || !request.signal) {
+    throw new TypeError(
+      "server.fetch takes a Request, which is c.req.raw in Hono; node:http needs nodeHandler()",
+    );
+  }
+  const { method, url, signal } = request;
+  const parsed = options?.parsedBody;
+  const headers = [...request.headers].filter(([name]) => parsed === undefined || survivesParsing(name));
+  if (!request.headers.has("host")) headers.push(["host", new URL(url).host]);
+  const head = { method, target: url, headers: headers.flat(), isTls: url.startsWith("https:") };
+  let exchange: Exchange;
+  try {
+    exchange = await mount.open(head, bodyOf(request, parsed), options?.authInfo);
+  } catch (error) {
+    if (!(error instanceof Unserved)) throw error;
+    return new Response(null, { status: error.status });
+  }
+  const leave = (): void => exchange.close();
+  signal.addEventListener("abort", leave);
+  // This also keeps the request, whose signal stops following its controller once it is collected.
+  const finish = (): void => request.signal.removeEventListener("abort", leave);
+  if (signal.aborted) leave();
+
+  const first = await exchange.next();
+  if (!first?.more) finish();
+  if (!first?.head) return new Response(null, { status: CLIENT_LEFT });
+  const init = { status: first.head[0], headers: first.head[1] };
+  if (first.more) return new Response(streamOf(exchange, first.data, finish), init);
+  if (!exchange.isRead) void exchange.discardBody();
+  return new Response(first.data.length > 0 ? (first.data as Uint8Array<ArrayBuffer>) : null, init);
+}
+
+function bodyOf(request: Request, parsed: unknown): Body | undefined {
+  if (parsed !== undefined) return parsedBody(parsed);
+  if (request.bodyUsed) return undefined;
+  return request.body ? streamedBody(request.body[Symbol.asyncIterator]()) : parsedBody("");
+}
+
+function streamOf(exchange: Exchange, first: Uint8Array, finish: () => void): ReadableStream<Uint8Array> {
+  let isOver = false;
+  const end = (): void => {
+    isOver = true;
+    finish();
+    exchange.close();
+  };
+  return new ReadableStream({
+    start(controller) {
+      controller.enqueue(first);
+      exchange.onbroken = () => {
+        end();
+        controller.error(new Error("the response was given up"));
+      };
+    },
+    async pull(controller) {
+      const part = await exchange.next();
+      if (isOver) return;
+      if (part) controller.enqueue(part.data);
+      if (part?.more) return;
+      end();
+      controller.close();
+    },
+    cancel: end,
+  });
+}
