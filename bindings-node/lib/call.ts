@@ -263,7 +263,7 @@ export class Call extends AsyncResource {
   #end(cancelKind: CancelKind | null): void {
     this.#isOver = true;
     if (this.#controller) this.dispatcher.watched.delete(this.id);
-    if (this.taskId) this.dispatcher.releaseTask(this);
+    this.dispatcher.releaseCall(this);
     if (cancelKind) this.abort(cancelKind);
   }
 }

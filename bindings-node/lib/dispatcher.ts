@@ -44,8 +44,8 @@ export class Dispatcher {
   readonly auditFeed: object | undefined;
   readonly mount = new Mount(this);
   readonly #handlers = new Map<number, Handler>();
-  /** The running tasks, each of which keeps the loop alive while anything is served. */
-  readonly #tasks = new Set<Call>();
+  /** Running tasks and mounted calls outlast their requests, so each holds the loop while anything is served. */
+  readonly #holding = new Set<Call>();
   readonly #tickets = new Map<number, (value: string | null, error?: string) => void>();
   readonly #endpoints = new Map<number, OpenEndpoint>();
   readonly #requests = new Map<number, (response: string) => void>();
@@ -136,8 +136,8 @@ export class Dispatcher {
     }
   }
 
-  releaseTask(call: Call): void {
-    if (this.#tasks.delete(call)) this.release();
+  releaseCall(call: Call): void {
+    if (this.#holding.delete(call)) this.release();
   }
 
   /** Sends a client's request, and keeps the loop alive until its response. Gives the id that cancels it. */
@@ -186,7 +186,7 @@ export class Dispatcher {
     this.#endpoints.get(endpoint)?.onStopped();
     this.#endpoints.delete(endpoint);
     // The store has the tasks back, whether or not their handlers ever end.
-    if (this.#endpoints.size === 0) this.#tasks.forEach((call) => this.releaseTask(call));
+    if (this.#endpoints.size === 0) this.#holding.forEach((call) => this.releaseCall(call));
   }
 
   #handle(event: EngineEvent, text: string): void {
@@ -219,8 +219,8 @@ export class Dispatcher {
     // A hook's verdict may be kept for other requests.
     const scope = (handler.target && request?.scope) ?? this.#scope;
     const call = scope.runInAsyncScope(() => new Call(this, handler, event, text, request?.vouched));
-    if (call.taskId && this.#endpoints.size > 0) {
-      this.#tasks.add(call);
+    if ((call.taskId || request) && this.#endpoints.size > 0) {
+      this.#holding.add(call);
       this.hold();
     }
     call.runInAsyncScope(call.start, call, event[4]);

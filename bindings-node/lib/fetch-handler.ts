@@ -48,8 +48,20 @@ export async function serveFetch(mount: Mount, request: Request, options?: Fetch
   if (!first?.head) return new Response(null, { status: CLIENT_LEFT });
   const init = { status: first.head[0], headers: first.head[1] };
   if (first.more) return new Response(streamOf(exchange, first.data, finish), init);
-  if (!exchange.isRead) void exchange.discardBody();
-  return new Response(first.data.length > 0 ? (first.data as Uint8Array<ArrayBuffer>) : null, init);
+  if (first.data.length === 0) return new Response(null, init);
+  return new Response(
+    exchange.isRead ? (first.data as Uint8Array<ArrayBuffer>) : refusalOf(exchange, first.data),
+    init,
+  );
+}
+
+/** The response has its length, so the client can read it. To end it before the request might close the socket. */
+function refusalOf(exchange: Exchange, data: Uint8Array): ReadableStream<Uint8Array> {
+  const discarded = exchange.discardBody();
+  return new ReadableStream({
+    start: (controller) => controller.enqueue(data),
+    pull: (controller) => discarded.then(() => controller.close()),
+  });
 }
 
 function bodyOf(request: Request, parsed: unknown): Body | undefined {

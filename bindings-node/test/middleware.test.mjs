@@ -119,7 +119,7 @@ test("middleware wraps no hook", async (t) => {
   const [ran, hook] = [new Set(), (name, value) => () => (ran.add(name), value)];
   const server = newServer(t, {
     tokenVerifier: hook("verifier", { subject: "one" }),
-    state: { principal: hook("principal", "one") },
+    statePrincipal: hook("principal", "one"),
   });
   const wrapped = [];
   server.use((ctx, next) => (wrapped.push(ctx.name), next()));

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
+import { mkdirSync, rmSync } from "node:fs";
 import { createServer, request as httpRequest } from "node:http";
 import { createRequire } from "node:module";
 import { join } from "node:path";
@@ -80,7 +81,7 @@ for (const [kind, listenerOf] of Object.entries(LISTENERS)) {
 
   test(`${kind}: a refusal reaches a client that sends all its body first, and closes`, async (t) => {
     const url = await listening(t, listenerOf(newServer(t, { limits: { messageBytes: 1024 } })));
-    const headers = { ...headersFor("t"), ...(kind === "nodeHandler" && { connection: "close" }) };
+    const headers = { ...headersFor("t"), connection: "close" };
     const request = httpRequest(url, { method: "POST", headers });
     request.end(toolCall("t", JSON.stringify({ text: "x".repeat(16 << 20) })));
     const [[response]] = await Promise.all([once(request, "response"), once(request, "finish")]);
@@ -243,6 +244,21 @@ test("an idle mount keeps neither the process nor a request's values alive, and 
   assert.equal((await program.result()).protocolVersion, "2025-11-25");
   assert.equal(await program.line(), "0");
   await assertQuietExit(program);
+});
+
+test("a mount whose store is unusable answers 503, and starts once it is usable", async (t) => {
+  const obstacle = join(project(t, { store: "" }), "store");
+  const [server, log] = [
+    newServer(t, { store: { url: `sqlite:${obstacle}/tasks.db`, timeout: 0.2 } }),
+    logOf(t),
+  ];
+  server.registerTool("task", { task: true }, () => {});
+  server.registerTool("t", {}, () => "ok");
+  assert.equal((await server.fetch(callOf("t"))).status, 503);
+  await until(() => log.some((entry) => entry.includes("the mount cannot start")));
+  rmSync(obstacle);
+  mkdirSync(obstacle);
+  assert.equal(textOf(await resultOf(server.fetch(callOf("t")))), "ok");
 });
 
 test("nodeHandler recovers tasks before any request", async (t) => {

@@ -85,7 +85,7 @@ for (const [way, ask] of Object.entries({
 
 test("every kind of question takes approvers, beside its parameters", () => {
   for (const make of ["elicit", "elicitUrl", "createMessage", "listRoots"]) {
-    const question = inputRequired[make]({ requestedSchema: FORM, approvers });
+    const question = inputRequired[make]({ ...(make === "elicit" && { requestedSchema: FORM }), approvers });
     assert.deepEqual([question.approvers, question.params?.approvers], [approvers, undefined]);
   }
 });
