@@ -5,7 +5,7 @@ NODE_TOOLS := tests/node_modules/.bin
 CARGO_WORKSPACES := . bench ffi/header
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
-export PATH := $(PATH):$(CURDIR)/.tools/valgrind/bin
+export PATH := $(PATH):$(CURDIR)/.tools/valgrind/bin:$(CURDIR)/$(VENV)
 
 .NOTPARALLEL:
 .PHONY: build tools demo test test-rust test-outside test-python test-node lint lint-rust lint-python lint-node \
