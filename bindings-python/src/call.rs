@@ -10,6 +10,7 @@ use pyo3::types::PyString;
 use trunnion::host::json::Raw;
 use trunnion::host::{self, HandleOptions, Interrupt, Level, Outcome, Output, Queue};
 
+use crate::exchange::Origin;
 use crate::inbox::Event;
 use crate::later::{Later, unless_interrupted, unless_refused};
 use crate::values::{decode, escaped};
@@ -47,6 +48,12 @@ impl Call {
         let (events, id) = (self.events.clone(), NEXT_WATCH.fetch_add(1, Ordering::Relaxed));
         self.call.on_cancel(move |_| _ = events.push_urgent(Event::Cancelled(id)));
         id
+    }
+
+    /// The listener of the mounted request that made this call.
+    #[getter]
+    fn origin(&self) -> Option<u64> {
+        self.call.extension::<Arc<Origin>>().map(|origin| origin.listener)
     }
 
     #[getter]

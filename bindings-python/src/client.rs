@@ -114,8 +114,15 @@ impl Client {
         Ok(())
     }
 
-    fn refuse(&self, question: u64, code: i64, message: &Bound<'_, PyString>) -> PyResult<()> {
-        let error = RpcError::new(code, escaped(message)?.into_owned());
+    fn refuse(
+        &self,
+        question: u64,
+        code: i64,
+        message: &Bound<'_, PyString>,
+        data: Option<Bound<'_, PyString>>,
+    ) -> PyResult<()> {
+        let mut error = RpcError::new(code, escaped(message)?.into_owned());
+        error.data = data.as_ref().map(escaped).transpose()?.map(Into::into);
         self.with(|client| client.answer(question, Err(error)));
         Ok(())
     }

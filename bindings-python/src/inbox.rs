@@ -1,15 +1,15 @@
 //! Where the engine leaves work for one asyncio loop and its worker threads.
 
-use std::io::{self, Read as _, Write as _};
-use std::os::fd::{AsRawFd as _, RawFd};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::IntoPyObjectExt as _;
 use pyo3::prelude::*;
-use trunnion::host::{self, Answer, Queue, json};
+use pyo3::types::PyBytes;
+use trunnion::host::{self, Answer, Queue, Step, json};
 
+use crate::bell::{self, Bell};
 use crate::call::Call;
 use crate::later::Verdict;
 use crate::mailbox::Mailbox;
@@ -34,24 +34,26 @@ pub enum Place {
 
 /// Each but a call reaches Python as a tuple of its name, a number and a value. `limits.calls` and
 /// `tasks.concurrency` bound how many wait, except for a client's messages, and for verdicts, which wait for one
-/// turn of the loop.
+/// turn of the loop. An exchange has two steps waiting at most.
 pub enum Event {
     Call(Call),
     Cancelled(u64),
     /// With its pool.
     FirstWorker(usize),
-    /// These four carry the number of the Python listener that they are for.
+    /// The rest carry the number of the Python listener that they are for.
     Stopped(u64),
     Message(u64, String),
     Answer(u64, Answer),
     Verdict(u64, Verdict),
+    Step(u64, Step),
+    /// An exchange and all its calls have ended.
+    Released(u64),
 }
 
 #[pyclass(frozen, module = "trunnion._native")]
 pub struct Inbox {
     pub queues: Arc<Queues>,
-    /// The reading and the writing end. They close together, so a wake never meets a broken pipe.
-    bell: Arc<(UnixStream, UnixStream)>,
+    bell: Arc<Bell>,
     message_bytes: Arc<AtomicUsize>,
 }
 
@@ -85,11 +87,9 @@ fn pool_of(call: &Call) -> usize {
 
 impl Inbox {
     pub fn new(max_call_workers: usize, max_task_workers: usize) -> io::Result<Self> {
-        let bell = Arc::new(UnixStream::pair()?);
-        bell.0.set_nonblocking(true)?;
-        bell.1.set_nonblocking(true)?;
+        let bell = Arc::new(Bell::new()?);
         let rung = bell.clone();
-        let events = Queue::new(move || _ = (&rung.1).write(&[0]));
+        let events = Queue::new(move || rung.ring());
         let pools = [max_call_workers, max_task_workers, max_call_workers].map(Workers::new);
         let queues = Arc::new(Queues { events, audit: Mailbox::default(), pools });
         Ok(Self { queues, bell, message_bytes: Arc::default() })
@@ -118,12 +118,12 @@ impl Inbox {
     }
 
     /// Readable when there is something to drain.
-    fn fileno(&self) -> RawFd {
-        self.bell.0.as_raw_fd()
+    fn fileno(&self) -> bell::system::Number {
+        self.bell.number()
     }
 
     fn drain<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        _ = (&self.bell.0).read(&mut [0; 16]);
+        self.bell.silence();
         let convert = |event| match event {
             Event::Call(call) => call.into_bound_py_any(py),
             Event::Cancelled(id) => ("cancelled", id, py.None()).into_bound_py_any(py),
@@ -136,6 +136,12 @@ impl Inbox {
             Event::Verdict(to, (kind, text)) => (kind, to, text).into_bound_py_any(py),
             Event::Answer(to, Ok(json)) => ("result", to, json).into_bound_py_any(py),
             Event::Answer(to, Err(e)) => ("error", to, (e.code, e.message, e.data)).into_bound_py_any(py),
+            Event::Step(to, Step::Hungry) => ("hungry", to, py.None()).into_bound_py_any(py),
+            Event::Step(to, Step::Part { head, data, more }) => {
+                ("part", to, (head, PyBytes::new(py, &data), more)).into_bound_py_any(py)
+            }
+            Event::Step(to, Step::Broken) => ("broken", to, py.None()).into_bound_py_any(py),
+            Event::Released(to) => ("released", to, py.None()).into_bound_py_any(py),
         };
         self.queues.events.drain().into_iter().map(convert).collect()
     }

@@ -5,10 +5,12 @@
 
 #![deny(unsafe_code)]
 
+mod bell;
 mod call;
 mod client;
 mod command;
 mod countdown;
+mod exchange;
 mod inbox;
 mod later;
 mod log;
@@ -25,6 +27,8 @@ mod _native {
     use crate::client::Client;
     #[pymodule_export]
     use crate::command::run_command;
+    #[pymodule_export]
+    use crate::exchange::Exchange;
     #[pymodule_export]
     use crate::inbox::Inbox;
     #[pymodule_export]

@@ -13,6 +13,7 @@ use trunnion::host::{self, Handler, Host, Kind, SetupError, SetupErrorKind, Tran
 
 use crate::client::Client;
 use crate::countdown::Countdown;
+use crate::exchange::{Arrival, Exchange};
 use crate::inbox::{Event, Inbox, Place, Queues};
 use crate::later::{Later, unless_refused};
 use crate::values::escaped;
@@ -88,9 +89,12 @@ impl Server {
         definition: &Bound<'_, PyString>,
         handler: (u64, bool),
         visible: Option<(u64, bool)>,
+        replace: bool,
     ) -> PyResult<()> {
         let (handler, visible) = (self.handler(handler), visible.map(|test| self.guard(test)));
-        self.host.define(parse_kind(kind)?, &escaped(definition)?, handler, visible, false).map_err(exception)
+        self.host
+            .define(parse_kind(kind)?, &escaped(definition)?, handler, visible, replace)
+            .map_err(exception)
     }
 
     fn set_token_verifier(&self, hook: (u64, bool)) {
@@ -156,7 +160,7 @@ impl Server {
     /// The HTTP address to serve, given the one that the code asked for. `None` is stdio.
     fn address_for_run(&self, asked: Option<String>) -> Option<String> {
         match self.host.transport_for_run(asked.map_or(Transport::Stdio, Transport::Http)) {
-            Transport::Stdio => None,
+            Transport::Stdio | Transport::Mount => None,
             Transport::Http(address) => Some(address),
         }
     }
@@ -186,6 +190,11 @@ impl Server {
         let serving =
             py.detach(|| self.host.start(&address.map_or(Transport::Stdio, Transport::Http), on_stopped));
         Ok(Serving { serving: serving.map_err(exception)?, ends_process, countdown })
+    }
+
+    fn mount(&self, py: Python<'_>) -> PyResult<Serving> {
+        let serving = py.detach(|| self.host.start(&Transport::Mount, || {})).map_err(exception)?;
+        Ok(Serving { serving, ends_process: Arc::default(), countdown: Arc::default() })
     }
 
     fn connect(&self, py: Python<'_>, inbox: &Inbox, listener: u64, options: &str) -> PyResult<Client> {
@@ -222,6 +231,11 @@ impl Serving {
     fn stop(&self) {
         self.ends_process.store(false, Ordering::SeqCst);
         self.serving.stop();
+    }
+
+    /// Passes a request to a mount. The listener hears `hungry`, `part` and `broken`.
+    fn exchange(&self, inbox: &Inbox, listener: u64, arrival: Arrival) -> PyResult<Exchange> {
+        Exchange::begin(&self.serving, inbox, listener, arrival)
     }
 
     fn join(&self, py: Python<'_>) {

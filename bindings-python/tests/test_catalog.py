@@ -191,7 +191,7 @@ async def test_subscribers_hear_of_updates_in_both_eras(mcp):
         await ctx.notify_resource_updated("a://b")
 
     async with Client(mcp, mode="legacy") as old, Client(mcp) as new:
-        await old.subscribe_resource("a://b")
+        await old.request("resources/subscribe", {"uri": "a://b"})
         wanted = {"notifications": {"resourceSubscriptions": ["a://b"]}}
         listening = asyncio.create_task(new.request("subscriptions/listen", wanted))
         assert "acknowledged" in (await new.next_notification()).method

@@ -177,7 +177,7 @@ def test_keyword_rest_takes_unknown_arguments(probe):
 
 
 @pytest.mark.parametrize(
-    "hint", [bytes, complex, Callable[[], int], list[typing.IO], dict[float, int], Seeded, "Missing", [int]]
+    "hint", [range, complex, Callable[[], int], list[typing.IO], dict[float, int], Seeded, "Missing", [int]]
 )
 def test_any_other_type_fails_at_registration(mcp, hint):
     def tool(odd): ...

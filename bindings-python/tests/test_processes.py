@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -40,6 +41,12 @@ STUCK = {
     "loop, in its task": "async def stuck():\n async def part(): print('started'); time.sleep(600)\n"
     " await asyncio.gather(part())",
 }
+
+
+def without_blame(log, kind):
+    """A handler that holds the loop is named once, if the process lives long enough."""
+    blame = r"trunnion: error: the tool 'stuck' is blocking the event loop.*\n"
+    return re.sub(blame, "", log, count=1) if "loop" in kind else log
 
 
 def call(name, arguments="{}"):
@@ -135,7 +142,8 @@ def test_an_integer_is_exact_or_refused_however_it_is_spelt(launch, spelt, exact
 @pytest.mark.parametrize("kind", [kind for kind in STUCK if kind != "loop, in its task"])
 def test_the_end_of_input_ends_the_process_despite_a_stuck_handler(stuck, kind):
     child = stuck(kind)
-    assert child.communicate(timeout=60) == ("", "" if kind == "loop" else "left\nafter\n")
+    output, log = child.communicate(timeout=60)
+    assert (output, without_blame(log, kind)) == ("", "" if kind == "loop" else "left\nafter\n")
     assert child.returncode == 0
 
 
@@ -188,7 +196,7 @@ def test_a_signal_ends_the_process_despite_a_stuck_handler(stuck, kind, transpor
     child.terminate()
     assert child.wait(60) == 0
     assert "shutting down" in child.answer()
-    assert child.stderr.read() == ("" if "loop" in kind else "left\nafter\n")
+    assert without_blame(child.stderr.read(), kind) == ("" if "loop" in kind else "left\nafter\n")
 
 
 def test_a_signal_waits_for_the_programs_own_code_that_holds_the_loop(launch):

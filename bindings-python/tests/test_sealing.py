@@ -19,11 +19,11 @@ def make(**options):
 
     @server.tool
     async def seal(value: Any, ctx: Context, ttl: float | None = None, once: bool = False):
-        return await ctx.handles.seal(value, scope="cart", ttl=ttl, once=once)
+        return await ctx.handles.seal("cart", value, ttl=ttl, once=once)
 
     @server.tool
     async def unseal(handle: str, ctx: Context, scope: str = "cart"):
-        return ascii(await ctx.handles.open(handle, scope=scope))
+        return ascii(await ctx.handles.open(scope, handle))
 
     @server.tool
     async def revoke(ctx: Context):
@@ -70,7 +70,7 @@ async def test_once_and_ttl(capfd):
 
 def test_handles_in_a_plain_function(probe):
     def tool(ctx: Context):
-        return ctx.sync.handles.open(ctx.sync.handles.seal((1, 2), scope="s", ttl=60), scope="s")
+        return ctx.sync.handles.open("s", ctx.sync.handles.seal("s", (1, 2), ttl=60))
 
     assert probe(tool)[1].structured_content == {"result": [1, 2]}
 

@@ -349,16 +349,16 @@ async def test_handles_wait_for_a_store(on_file, kind):
     mcp = on_file(state={"secrets": [b"s" * 32]})
 
     async def coroutine(ctx: Context) -> None:
-        handle = await ctx.handles.seal(7, scope="s")
-        opened.append(await ctx.handles.open(handle, scope="s"))
+        handle = await ctx.handles.seal("s", 7)
+        opened.append(await ctx.handles.open("s", handle))
         await ctx.handles.revoke("s")
-        opened.append(await ctx.handles.open(handle, scope="s"))
+        opened.append(await ctx.handles.open("s", handle))
 
     def plain(ctx: Context) -> None:
-        handle = ctx.sync.handles.seal(7, scope="s")
-        opened.append(ctx.sync.handles.open(handle, scope="s"))
+        handle = ctx.sync.handles.seal("s", 7)
+        opened.append(ctx.sync.handles.open("s", handle))
         ctx.sync.handles.revoke("s")
-        opened.append(ctx.sync.handles.open(handle, scope="s"))
+        opened.append(ctx.sync.handles.open("s", handle))
 
     opened = []
     mcp.add_tool(locals()[kind], "tool")

@@ -1,6 +1,6 @@
 """MCP servers in Python, on an engine written in Rust."""
 
-from ._access import AccessToken, TokenVerifier, get_access_token
+from ._access import TokenVerifier, get_access_token
 from ._client import Client
 from ._connection import StdioServerParameters
 from ._content import (
@@ -9,20 +9,21 @@ from ._content import (
     AudioContent,
     CallToolResult,
     Completion,
+    ContentBlock,
     EmbeddedResource,
     Image,
     ImageContent,
     Message,
     PromptReference,
-    Record,
     ResourceLink,
     ResourceTemplateReference,
     TextContent,
     UserMessage,
 )
-from ._context import Context, Principal, get_context
+from ._context import Context, LogLevel, SyncContext, get_context
 from ._errors import MCPError, RefusedError, ResourceNotFoundError, ToolError
 from ._middleware import CallNext
+from ._principal import AccessToken, Principal
 from ._questions import (
     AcceptedElicitation,
     CancelledElicitation,
@@ -34,6 +35,7 @@ from ._questions import (
     ListRoots,
     Sample,
 )
+from ._record import Record
 from ._sealing import RequestStateCodec
 from ._server import MCPServer
 
@@ -48,6 +50,7 @@ __all__ = [
     "CancelledElicitation",
     "Client",
     "Completion",
+    "ContentBlock",
     "Context",
     "DeclinedElicitation",
     "Elicit",
@@ -58,6 +61,7 @@ __all__ = [
     "ImageContent",
     "InputRequiredResult",
     "ListRoots",
+    "LogLevel",
     "MCPError",
     "MCPServer",
     "Message",
@@ -71,6 +75,7 @@ __all__ = [
     "ResourceTemplateReference",
     "Sample",
     "StdioServerParameters",
+    "SyncContext",
     "TextContent",
     "TokenVerifier",
     "ToolError",

@@ -1,65 +1,18 @@
-"""Who is calling: principals, a program's own verifier of tokens, and its tests of who may see what."""
+"""Who is calling: a program's own verifier of tokens, and its tests of who may see what."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
-from ._content import Record
-from ._context import Principal, current
+from ._context import current
+from ._hooks import Hook
 from ._json import encode
 from ._native import Call
-from ._sealing import Hook
+from ._principal import AccessToken, Principal
 
 Visible = Callable[[Principal | None], bool | Awaitable[bool]]
-
-
-class AccessToken(Record):
-    """A good token, in the official SDK's terms, and with a `tenant`. Its issuer is `claims["iss"]`."""
-
-    __slots__ = ()
-
-    token: str
-    client_id: str
-    scopes: list[str]
-    expires_at: int | None
-    resource: str | None
-    subject: str | None
-    tenant: str | None
-
-    def __init__(
-        self,
-        *,
-        token: str,
-        client_id: str,
-        scopes: Sequence[str],
-        expires_at: int | None = None,
-        resource: str | None = None,
-        subject: str | None = None,
-        tenant: str | None = None,
-        claims: Mapping[str, Any] | None = None,
-    ) -> None:
-        if isinstance(scopes, str):
-            raise TypeError("scopes must be a list")
-        self._fields = {
-            "token": token,
-            "clientId": client_id,
-            "scopes": list(scopes),
-            "expiresAt": expires_at,
-            "resource": resource,
-            "subject": subject,
-            "tenant": tenant,
-            "claims": dict(claims or {}),
-        }
-
-    @property
-    def claims(self) -> dict[str, Any]:
-        claims: dict[str, Any] = self._fields["claims"]
-        return claims
-
-    def __repr__(self) -> str:
-        return f"AccessToken({self._fields | {'token': '...'}!r})"
 
 
 class TokenVerifier(Protocol):

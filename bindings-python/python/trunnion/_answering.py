@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _native
-from ._content import Record, from_wire
 from ._errors import MCPError
-from ._json import as_protocol_value, encode
+from ._json import as_protocol_value, encode, is_protocol_type
+from ._record import Record, from_wire
 
 Callback = Callable[..., Any]
 
@@ -56,11 +56,14 @@ class Answering:
 
     async def _answer(self, client: _native.Client, id: int, question: dict[str, Any]) -> None:
         try:
-            client.answer(id, encode(await self._call_back(question)))
-        except MCPError as error:
-            client.refuse(id, error.code, error.message)
+            try:
+                client.answer(id, encode(await self._call_back(question)))
+            except MCPError as error:
+                client.refuse(
+                    id, error.code, error.message, None if error.data is None else encode(error.data)
+                )
         except BaseException as fault:
-            client.refuse(id, _INTERNAL_ERROR, "The client's callback failed")
+            client.refuse(id, _INTERNAL_ERROR, "The client's callback failed", None)
             if not isinstance(fault, asyncio.CancelledError):
                 self._on_failure(self._running[id])
             raise
@@ -71,7 +74,8 @@ class Answering:
             raise MCPError(_METHOD_NOT_FOUND, f"The client has no callback for {method}")
         params = [] if method == "roots/list" else [from_wire(question.get("params", {}))]
         result = self._callbacks[method](Record(request_id=question["id"]), *params)
-        result = as_protocol_value(await result if inspect.isawaitable(result) else result)
-        if isinstance(result, dict) and {"code", "message"} <= result.keys():
-            raise MCPError(result["code"], result["message"])
-        return result
+        result = await result if inspect.isawaitable(result) else result
+        # The official SDK's callbacks return their errors.
+        if type(result).__name__ == "ErrorData" and is_protocol_type(type(result)):
+            raise MCPError(result.code, result.message, result.data)
+        return as_protocol_value(result)

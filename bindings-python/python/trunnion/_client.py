@@ -10,10 +10,12 @@ from typing import Any, Literal
 from . import _native
 from ._answering import Answering
 from ._connection import Connection, Target, Text, in_memory, place_of, remote, result_of
-from ._content import CallToolResult, Record, from_wire, wire_fields
-from ._context import LogLevel, Principal
+from ._content import CallToolResult
+from ._context import LogLevel
 from ._hearing import Hearing
 from ._json import as_protocol_value, encode
+from ._principal import Principal
+from ._record import Record, from_wire, wire_fields
 from ._server import MCPServer
 
 Fields = Mapping[str, Any]
@@ -37,7 +39,8 @@ class Client:
 
     In memory, `principal` is the caller: `subject`, and any of `tenant`, `issuer`, `client_id`, `scopes`,
     `claims` and `expires_at`. `headers`, `token` and `oauth` are for a URL, `env` and `cwd` for a command,
-    and `envelope`, `connect_timeout` and `message_bytes` for both.
+    and `envelope`, `connect_timeout` and `message_bytes` for both. With a `name`, a command's standard error
+    goes to the log under it.
     """
 
     def __init__(
@@ -63,6 +66,7 @@ class Client:
         oauth: Fields | None = None,
         env: Mapping[str, str] | None = None,
         cwd: Text | None = None,
+        name: str | None = None,
         envelope: Fields | None = None,
         connect_timeout: float | None = None,
         message_bytes: int | None = None,
@@ -85,6 +89,7 @@ class Client:
             "headers": headers,
             "token": token,
             "oauth": oauth,
+            "name": name,
             "envelope": envelope,
             "connect_timeout": connect_timeout,
             "message_bytes": message_bytes,
@@ -197,10 +202,6 @@ class Client:
 
     async def read_resource(self, uri: str, *, meta: Fields | None = None) -> Record:
         return await self._ask("resources/read", uri=uri, meta=meta)
-
-    async def subscribe_resource(self, uri: str) -> Record:
-        """Revisions before 2026-07-28 only."""
-        return await self._ask("resources/subscribe", uri=uri)
 
     async def get_prompt(
         self, name: str, arguments: Fields | None = None, *, meta: Fields | None = None

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import itertools
 import json
 import os
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from . import _native
-from ._dispatch import Dispatcher, Listener, dispatching
+from ._dispatch import dispatching
 from ._errors import MCPError
+from ._hub import Hub, Listener
 from ._observing import read_log
 from ._server import MCPServer
 from ._waiting import in_own_thread
@@ -76,7 +75,7 @@ def place_of(target: Target, env: Mapping[str, str] | None, cwd: Text | None) ->
 
 
 class Connection:
-    def __init__(self, native: _native.Client, hub: Dispatcher | _Reader) -> None:
+    def __init__(self, native: _native.Client, hub: Hub) -> None:
         self.native = native
         self._hub = hub
 
@@ -84,7 +83,7 @@ class Connection:
         """`send` takes a listener for the answer, and gives the request's id. See `result_of`."""
         if not self._hub.is_open:
             raise RuntimeError(_ENDED)
-        with _expecting(self._hub) as (listener, answer):
+        with self._hub.expecting() as (listener, answer):
             id = send(listener)
             try:
                 return await answer
@@ -125,9 +124,11 @@ async def in_memory(
 async def remote(options: str, on_message: Listener, on_closed: OnClosed) -> AsyncIterator[Connection]:
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(read_log().close)
-        reader = stack.enter_context(contextlib.closing(_Reader()))
+        reader = Hub(_native.Inbox())
+        reader.open()
+        stack.callback(reader.shut)
         stack.push_async_callback(on_closed)
-        with _expecting(reader) as (listener, outcome):
+        with reader.expecting() as (listener, outcome):
             native = _native.Client.dial(reader.inbox, reader.listen(on_message), listener, options)
             # This also runs as the interpreter exits, for a client that was left open.
             stack.callback(weakref.finalize(reader, native.close))
@@ -136,42 +137,3 @@ async def remote(options: str, on_message: Listener, on_closed: OnClosed) -> Asy
         if kind != "connected":
             raise (ValueError if kind == "invalid" else ConnectionError)(reason)
         yield Connection(native, reader)
-
-
-class _Reader:
-    """Passes an inbox's events to their listeners, where no server's dispatcher does."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self.inbox = _native.Inbox()
-        self.is_open = True
-        self.listeners: dict[int, Listener] = {}
-        self._numbers = itertools.count()
-        self.loop.add_reader(self.inbox.fileno(), self._drain)
-
-    def listen(self, listener: Listener) -> int:
-        self.listeners[number := next(self._numbers)] = listener
-        return number
-
-    def close(self) -> None:
-        self.is_open = False
-        self.loop.remove_reader(self.inbox.fileno())
-        # The errors of the requests that the end cut short.
-        self._drain()
-        self.inbox.close()
-
-    def _drain(self) -> None:
-        for event in self.inbox.drain():
-            if isinstance(event, tuple) and (listener := self.listeners.get(event[1])):
-                listener(event[0], event[2])
-
-
-@contextlib.contextmanager
-def _expecting(hub: Dispatcher | _Reader) -> Iterator[tuple[int, asyncio.Future[tuple[str, Any]]]]:
-    """A listener, and the first event that it hears."""
-    heard: asyncio.Future[tuple[str, Any]] = hub.loop.create_future()
-    listener = hub.listen(lambda *event: None if heard.done() else heard.set_result(event))
-    try:
-        yield listener, heard
-    finally:
-        del hub.listeners[listener]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
-from ._content import Record, from_wire
 from ._handles import Handles, SyncHandles
 from ._json import encode
+from ._mistakes import awaited_on
 from ._native import Call
+from ._principal import Principal
+from ._record import Record, from_wire
 from ._rounds import Rounds, SyncRounds
 
 if TYPE_CHECKING:
@@ -36,49 +38,6 @@ def get_context() -> Context:
         return current.get()
     except LookupError:
         raise RuntimeError("get_context() was called outside a handler") from None
-
-
-class Principal(Record):
-    """An authenticated caller. A program that acts for itself may have only a `client_id`."""
-
-    __slots__ = ()
-
-    subject: str | None
-    tenant: str | None
-    issuer: str | None
-    client_id: str | None
-    scopes: list[str]
-    expires_at: int | None
-    """When its token expires, in Unix seconds."""
-
-    def __init__(
-        self,
-        *,
-        subject: str | None = None,
-        tenant: str | None = None,
-        issuer: str | None = None,
-        client_id: str | None = None,
-        scopes: Sequence[str] = (),
-        claims: Mapping[str, Any] | None = None,
-        expires_at: float | None = None,
-    ) -> None:
-        if isinstance(scopes, str):
-            raise TypeError("scopes must be a list")
-        self._fields = {
-            "subject": subject,
-            "tenant": tenant,
-            "issuer": issuer,
-            "clientId": client_id,
-            "scopes": list(scopes),
-            "claims": dict(claims or {}),
-            "expiresAt": None if expires_at is None else max(0, int(expires_at)),
-        }
-
-    @property
-    def claims(self) -> dict[str, Any]:
-        """Whatever else is known of the caller."""
-        claims: dict[str, Any] = self._fields["claims"]
-        return claims
 
 
 class Context(Rounds, Generic[LifespanT]):
@@ -230,6 +189,9 @@ class Context(Rounds, Generic[LifespanT]):
     async def notify_resource_updated(self, uri: object) -> None:
         self.mcp_server.notify_resource_updated(uri)
         await asyncio.sleep(0)
+
+
+awaited_on("", Context)
 
 
 class SyncContext(SyncRounds):

@@ -1,4 +1,4 @@
-"""Running handlers: coroutines as tasks of one asyncio loop, and plain functions on worker threads."""
+"""Running handlers as tasks of one asyncio loop, inside the server's lifespan."""
 
 from __future__ import annotations
 
@@ -7,39 +7,38 @@ import contextlib
 import contextvars
 import gc
 import inspect
-import itertools
 import sys
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._context import Context, current
 from ._forks import ForkWatch, end_child
+from ._hub import Hub
 from ._native import Call, Later
 from ._observing import AuditReader, read_log
 from ._results import Finish, fail
+from ._stalls import StallWatch
+from ._workers import Workers
 
 if TYPE_CHECKING:
     from ._server import MCPServer
 
-Listener = Callable[[str, Any], None]
-
 # The seconds that cancelled handlers get to end before the lifespan is left without them.
 _UNWIND = 0.5
-# The seconds between attempts to start a worker while the system allows no more threads.
-_THREAD_RETRY = 0.1
 
 
-@contextlib.asynccontextmanager
-async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
+async def acquire(server: MCPServer) -> Dispatcher:
     """Transports and test clients that use a server at one time share a dispatcher, and so a lifespan."""
     loop = asyncio.get_running_loop()
-    while (dispatcher := server._dispatcher) and not dispatcher.loop.is_closed():
-        if dispatcher.loop is not loop:
+    while dispatcher := server._dispatcher:
+        if dispatcher.loop.is_closed():
+            dispatcher.abandon()
+        elif dispatcher.loop is not loop:
             raise RuntimeError("this server is being served on another event loop")
-        if dispatcher.users:
+        elif dispatcher.users:
             break
-        await asyncio.wait([dispatcher.life])
+        else:
+            await asyncio.wait([dispatcher.life])
     else:
         dispatcher = server._dispatcher = Dispatcher(server)
     dispatcher.users += 1
@@ -48,11 +47,19 @@ async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
         if not dispatcher.ready.done():
             dispatcher.life.result()
             raise RuntimeError("the lifespan ended before the server started")
+    except BaseException:
+        await dispatcher.release()
+        raise
+    return dispatcher
+
+
+@contextlib.asynccontextmanager
+async def dispatching(server: MCPServer) -> AsyncIterator[Dispatcher]:
+    dispatcher = await acquire(server)
+    try:
         yield dispatcher
     finally:
-        dispatcher.users -= 1
-        if not dispatcher.users or dispatcher.life.done():
-            await dispatcher.close()
+        await dispatcher.release()
 
 
 def _context_of(task: asyncio.Task[Any] | None) -> Context | None:
@@ -64,96 +71,53 @@ def _context_of(task: asyncio.Task[Any] | None) -> Context | None:
     return next((it.get(current) for it in gc.get_referents(task) if type(it) is contextvars.Context), None)
 
 
-class Dispatcher:
+class Dispatcher(Hub):
     def __init__(self, server: MCPServer) -> None:
+        super().__init__(server._native.open_inbox())
         self.server = server
-        self.loop = asyncio.get_running_loop()
-        self.inbox = server._native.open_inbox()
         self._log = read_log()
         self.users = 0
-        # Whether what arrives in the inbox will be read.
-        self.is_open = False
         self.lifespan_state: Any = None
-        self.listeners: dict[int, Listener] = {}
+        # The context variables of mounted requests, for as long as the engine has their calls.
+        self.requests: dict[int, contextvars.Context] = {}
         self.ready: asyncio.Future[None] = self.loop.create_future()
-        self._unused = asyncio.Event()
+        self.fork = ForkWatch()
+        self.workers = Workers(self)
+        self.unused = asyncio.Event()
         self._handlers = server._handlers
-        self._numbers = itertools.count(1)
         self._tasks: dict[int, asyncio.Task[Any] | None] = {}
         self._steps: dict[Call, set[asyncio.Future[None]]] = {}
         self._awaited: set[int] = set()
-        self._errands: dict[int, Callable[[], None]] = {}
         self._variables = contextvars.Context()
-        self._fork = ForkWatch()
+        self._stalls = StallWatch(self, lambda: bool(self._tasks))
         # A task of its own, because a lifespan has to be left in the task that entered it.
         self.life = self.loop.create_task(self._live())
         self.life.add_done_callback(self._detach)
 
+    def holder(self) -> Context | None:
+        """The call whose handler the loop is running now, or a task that the handler has started."""
+        return _context_of(asyncio.current_task(self.loop))
+
     @property
     def is_held_by_handler(self) -> bool:
-        """Whether the loop is running a handler that has not returned, or a task that one has started."""
-        holder = _context_of(asyncio.current_task(self.loop))
+        """Whether there is a holder, whose handler has not returned."""
+        holder = self.holder()
         # A copy, because another thread asks.
         return holder is not None and any(_context_of(task) is holder for task in self._tasks.copy().values())
 
-    def listen(self, listener: Listener) -> int:
-        number = next(self._numbers)
-        self.listeners[number] = listener
-        return number
+    def variables_of(self, call: Call) -> contextvars.Context:
+        if not self.requests or call.handler in self.server._hooks:
+            return self._variables.copy()
+        return self.requests.get(call.origin or 0, self._variables).copy()
 
     async def verdict(self, later: Later) -> tuple[str, str | None]:
-        given: asyncio.Future[tuple[str, str | None]] = self.loop.create_future()
-        listener = self.listen(lambda *verdict: None if given.done() else given.set_result(verdict))
-        self._awaited.add(listener)
-        try:
-            later.then(self.inbox, listener)
-            return await given
-        finally:
-            self._awaited.remove(listener)
-            del self.listeners[listener]
-
-    async def in_worker(self, call: Call, work: Callable[[], Any]) -> Any:
-        """Runs a plain handler for its middleware.
-
-        A thread cannot be stopped, and its call counts until it ends. So a cancellation waits for it, unless
-        the dispatcher has gone.
-        """
-        ended: asyncio.Future[tuple[Any, BaseException | None]] = self.loop.create_future()
-        variables = contextvars.copy_context()
-        cancellation: asyncio.CancelledError | None = None
-
-        def run() -> None:
-            result, fault = None, None
+        with self.expecting() as (listener, given):
+            self._awaited.add(listener)
             try:
-                if cancellation or call.cancelled:
-                    raise cancellation or asyncio.CancelledError
-                result = variables.run(work)
-            except BaseException as raised:
-                fault = raised
-            if self._fork.is_child:
-                end_child(fault)
-            with contextlib.suppress(RuntimeError):  # The loop is closed.
-                self.loop.call_soon_threadsafe(ended.set_result, (result, fault))
-
-        if self.is_open:
-            number = next(self._numbers)
-            self._errands[number] = run
-            self.inbox.send_errand(call, number)
-        while not ended.done():
-            if not self.is_open:
-                raise cancellation or asyncio.CancelledError
-            try:
-                await asyncio.wait([ended])
-            except asyncio.CancelledError as cancelled:
-                cancellation = cancelled
-        result, fault = ended.result()
-        if fault is not None:
-            raise fault
-        if cancellation:
-            if inspect.iscoroutine(result):
-                result.close()
-            raise cancellation
-        return result
+                later.then(self.inbox, listener)
+                return await given
+            finally:
+                self._awaited.remove(listener)
 
     @contextlib.contextmanager
     def stepping(self, call: Call) -> Iterator[None]:
@@ -169,33 +133,43 @@ class Dispatcher:
             if not steps:
                 del self._steps[call]
 
-    async def close(self) -> None:
-        self._unused.set()
+    async def release(self) -> None:
+        """Undoes `acquire`. The last user waits for the lifespan's end, and gets its exception."""
+        self.users -= 1
+        if self.users and not self.life.done():
+            return
+        self.unused.set()
         if not self.ready.done():
             self.life.cancel()
         await asyncio.wait([self.life])
         if not self.life.cancelled():
             self.life.result()
 
+    def abandon(self) -> None:
+        """Lets go of all that it holds, when its loop has been stopped without cancelling its tasks."""
+        self._let_go()
+        self._stalls.wake()
+        self._log.close()
+        if self.server._dispatcher is self:
+            self.server._dispatcher = None
+        if not self.life.done() and not self.loop.is_closed():
+            self.loop.call_soon_threadsafe(self.life.cancel)
+
     async def _live(self) -> None:
         lifespan = self.server._lifespan
         async with lifespan(self.server) if lifespan else contextlib.nullcontext() as self.lifespan_state:
-            # The reader keeps the variables that are set now, and each task that it makes copies them.
             self._variables = contextvars.copy_context()
             if self.server._audit_sink is not None:
                 AuditReader(self.server._audit_sink, self.inbox.audit())
-            self.loop.add_reader(self.inbox.fileno(), self._drain)
-            self.is_open = True
+            self.open()
             self.ready.set_result(None)
             try:
-                await self._unused.wait()
+                await self.unused.wait()
                 deadline = self.loop.time() + _UNWIND
                 while self.server.calls() and self.loop.time() < deadline:
                     await asyncio.sleep(0.002)
             finally:
-                self._drain()
-                self.is_open = False
-                self.inbox.close()
+                self.shut()
                 # Now, because leaving the lifespan may wait for whoever waits for these.
                 for listener in self._awaited:
                     self.listeners[listener]("ended", None)
@@ -203,51 +177,57 @@ class Dispatcher:
                     task.cancel()
 
     def _detach(self, _: object) -> None:
-        self.loop.remove_reader(self.inbox.fileno())
-        self.inbox.close()
-        self._log.close()
-        self.server._dispatcher = None
+        self.abandon()
+        self.requests.clear()
         # There are listeners left only if the lifespan failed, or was cancelled, while the server was in use.
-        for listener in self.listeners.values():
+        for listener in list(self.listeners.values()):
             listener("ended", None)
 
     def _drain(self) -> None:
         for event in self.inbox.drain():
-            if isinstance(event, Call):
-                self.loop.create_task(self._run_on_loop(event))
-                continue
-            name, number, value = event
-            if name == "cancelled":
-                if task := self._tasks.get(number):
-                    task.cancel()
-            elif name == "worker":
-                self._start_worker(pool=value)
-            elif listener := self.listeners.get(number):
-                listener(name, value)
+            if not isinstance(event, Call):
+                self._hear(*event)
+            elif self.requests:
+                self.variables_of(event).run(self.loop.create_task, self.run_on_loop(event))
+            else:
+                self.loop.create_task(self.run_on_loop(event))
 
-    def _enter(self, call: Call, arguments: dict[str, Any]) -> tuple[Any, Finish]:
+    def _hear(self, name: str, number: int, value: Any) -> None:
+        if name == "cancelled":
+            if task := self._tasks.get(number):
+                task.cancel()
+        elif name == "worker":
+            self.workers.start(pool=value)
+        elif name == "released":
+            self.requests.pop(number, None)
+        else:
+            super()._hear(name, number, value)
+
+    def enter(self, call: Call, arguments: dict[str, Any]) -> tuple[Any, Finish]:
         invoke, finish = self._handlers[call.handler]
         context: Context = Context(call, self)
         current.set(context)
         return invoke(arguments, context), finish
 
-    async def _run_on_loop(self, call: Call, begun: tuple[Awaitable[Any], Finish] | None = None) -> None:
+    async def run_on_loop(self, call: Call, begun: tuple[Awaitable[Any], Finish] | None = None) -> None:
         id = call.watch()
         self._tasks[id] = asyncio.current_task(self.loop)
+        if self._stalls.is_asleep:
+            self._stalls.wake()
         try:
             if begun:
                 result, finish = begun
             elif (arguments := call.begin()) is None:
                 return
             else:
-                result, finish = self._enter(call, arguments)
+                result, finish = self.enter(call, arguments)
             if inspect.isawaitable(result):
                 result = await result
-            if self._fork.is_child:
+            if self.fork.is_child:
                 end_child()
             finish(call, result)
         except BaseException as fault:
-            if self._fork.is_child:
+            if self.fork.is_child:
                 end_child(fault)
             if isinstance(fault, KeyboardInterrupt):
                 fail(call, fault)
@@ -269,52 +249,3 @@ class Dispatcher:
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.sleep(0)
         return not self.is_open
-
-    def _start_worker(self, pool: int) -> None:
-        def retry() -> None:
-            if self.is_open:
-                self.loop.call_later(_THREAD_RETRY, self._start_worker, pool)
-
-        try:
-            # A daemon, so that a function that never returns cannot keep the process alive.
-            threading.Thread(target=self._work, args=[pool], name="trunnion-worker", daemon=True).start()
-        except RuntimeError:  # The pool asks for each of its threads only once.
-            with contextlib.suppress(RuntimeError):  # The loop is closed.
-                self.loop.call_soon_threadsafe(retry)
-
-    def _work(self, pool: int) -> None:
-        while self._work_once(pool):
-            pass
-
-    def _work_once(self, pool: int) -> bool:
-        work = self.inbox.next_for_worker(pool)
-        if work is None:
-            return False
-        call, needs_spare = work
-        if needs_spare:
-            self._start_worker(pool)
-        if isinstance(call, int):
-            self._errands.pop(call)()
-        else:
-            self._variables.copy().run(self._run_in_thread, call)
-        return True
-
-    def _run_in_thread(self, call: Call) -> None:
-        if (arguments := call.begin()) is None:
-            return
-        try:
-            result, finish = self._enter(call, arguments)
-            if self._fork.is_child:
-                end_child()
-            # A lambda, or a decorator's plain wrapper, may stand in front of a coroutine function.
-            if hasattr(type(result), "__await__"):
-                self.loop.call_soon_threadsafe(
-                    self.loop.create_task, self._run_on_loop(call, (result, finish))
-                )
-            else:
-                finish(call, result)
-        except BaseException as fault:
-            if self._fork.is_child:
-                end_child(fault)
-            if self.is_open or call.task_id is None or call.suspended:  # See `_is_cut_off`.
-                fail(call, fault)

@@ -26,15 +26,20 @@ class MCPError(Exception):
         return self.message
 
 
-class RefusedError(Exception):
+class RefusedError(MCPError):
     """This caller may not make this call. It is the JSON-RPC error -33003, with this message."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message)
+        super().__init__(-33003, message)
+        self.args = (message,)
 
 
-class ResourceNotFoundError(Exception):
-    """The resource that is being read does not exist."""
+class ResourceNotFoundError(MCPError):
+    """The resource that is being read does not exist. The client gets its revision's error for that."""
+
+    def __init__(self, message: str = "Resource not found") -> None:
+        super().__init__(-32602, message)
+        self.args = (message,)
 
 
 class Suspended(BaseException):

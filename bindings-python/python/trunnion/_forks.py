@@ -8,6 +8,8 @@ import traceback
 import weakref
 from typing import NoReturn
 
+from ._system import after_fork
+
 
 class ForkWatch:
     """Tells whether this process was forked since the watch was made, with no system call."""
@@ -25,7 +27,7 @@ def _mark_watches() -> None:
         watch.is_child = True
 
 
-os.register_at_fork(after_in_child=_mark_watches)
+after_fork(_mark_watches)
 
 
 def end_child(fault: BaseException | None = None) -> NoReturn:

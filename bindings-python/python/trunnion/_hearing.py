@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ._content import Record, from_wire
+from ._record import Record, from_wire
 
 Callback = Callable[..., Any]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import inspect
 import json
-import re
 import sys
 import types
 import typing
@@ -16,6 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from . import _convert, _pydantic
 from ._convert import Convert
 from ._json import encode
+from ._texts import text_form
 
 Schema = dict[str, Any]
 
@@ -160,7 +160,11 @@ class Shapes:
             return self._named(cls, lambda: self._dataclass(cls))
         if hasattr(cls, "__required_keys__"):
             return self._named(cls, lambda: self._typed_dict(cls))
-        return _text_form(cls)
+        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            return self._named(cls, lambda: self._named_tuple(cls))
+        if (form := text_form(cls)) and not (issubclass(cls, bytes) and self._is_output):
+            return Shape({"type": "string", **form[0]}, _convert.parsed(form[1]))
+        raise _unsupported(cls)
 
     def _by_pydantic(self, hint: Any) -> Shape:
         return Shape(*_pydantic.adapt(hint, self._is_output, self._define, self._definitions))
@@ -206,6 +210,13 @@ class Shapes:
         if items:
             schema["prefixItems"] = [item.schema for item in items]
         return Shape(schema, _convert.fixed_tuple([item.convert for item in items]))
+
+    def _named_tuple(self, cls: Any) -> Shape:
+        """An array, as `json` writes it."""
+        hints = self._scope.hints_of(cls)
+        items = [self.marked(hints.get(name, Any), [{"title": name}]) for name in cls._fields]
+        schema, convert = self._fixed_tuple(items)
+        return Shape(schema, lambda value: cls(*convert(value)))
 
     def _mapping(self, key_hint: Any, item_hint: Any) -> Shape:
         key, item = self.of(key_hint), self.of(item_hint)
@@ -278,30 +289,7 @@ def _choice(options: abc.Sequence[Any]) -> Shape:
     return Shape(typed.schema | {"enum": values}, _convert.choice(list(zip(values, options, strict=True))))
 
 
-def _text_form(cls: Any) -> Shape:
-    # Imported here to keep them out of every server's start-up.
-    from datetime import date, datetime, time
-    from pathlib import PurePath
-    from uuid import UUID
-
-    def moment(text: str) -> Any:
-        if re.search(r"[.,]\d{6}0*[1-9]", text):
-            raise ValueError(f"a {cls.__name__} cannot hold a fraction of a microsecond")
-        # Python 3.10 does not read `Z`.
-        return cls.fromisoformat(text.upper().replace("Z", "+00:00"))
-
-    forms: list[tuple[type, str, Callable[[str], Any]]] = [
-        (datetime, "date-time", moment),
-        (date, "date", moment),
-        (time, "time", moment),
-        (UUID, "uuid", cls),
-        (PurePath, "path", cls),
-    ]
-    for base, format, parse in forms:
-        if issubclass(cls, base):
-            return Shape({"type": "string", "format": format}, _convert.parsed(parse))
-    raise _unsupported(cls)
-
-
 def _unsupported(hint: Any) -> TypeError:
-    return TypeError(f"{inspect.formatannotation(hint)} has no JSON form")
+    return TypeError(
+        f"{inspect.formatannotation(hint)} has no JSON form; use a scalar, container, dataclass or model"
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import json
 import os
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 from . import _pydantic
-from ._content import Record
+from ._record import Record
 
 
 def is_protocol_type(cls: type) -> bool:
@@ -48,15 +49,26 @@ def _simplify(value: Any) -> Any:
         return list(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError(f"{value.__qualname__} was called without `await`, so there is no result to send")
     # Imported here to keep them out of every server's start-up.
-    from datetime import date, time
+    from datetime import date, time, timedelta
+    from decimal import Decimal
     from uuid import UUID
 
     if isinstance(value, date | time):
         return value.isoformat()
-    if isinstance(value, UUID):
+    if isinstance(value, UUID) or (isinstance(value, Decimal) and value.is_finite()):
         return str(value)
-    raise TypeError(f"a {cls.__qualname__} cannot be sent as JSON")
+    if isinstance(value, timedelta):
+        size = abs(value)
+        seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0").rstrip(".")
+        return f"{'-' if size != value else ''}P{size.days}DT{seconds}S"
+    raise TypeError(
+        f"a {cls.__qualname__} cannot be sent as JSON; "
+        "convert it to a str, number, list, dict, dataclass or pydantic model"
+    )
 
 
 def _simplify_all(value: Any) -> Any:

@@ -24,12 +24,27 @@ def around(invoke: Invoke, layers: tuple[Middleware, ...], *, in_thread: bool) -
     """The first layer is outermost."""
 
     async def enter(arguments: dict[str, Any], context: Context, depth: int = 0) -> Any:
-        if depth < len(layers):
-            result = layers[depth](context, lambda _: enter(arguments, context, depth + 1))
-        elif in_thread:
-            result = await context._dispatcher.in_worker(context._call, lambda: invoke(arguments, context))
-        else:
-            result = invoke(arguments, context)
-        return await result if inspect.isawaitable(result) else result
+        refusal = None
+
+        async def call_next(_: Context) -> Any:
+            nonlocal refusal
+            if refusal:
+                raise RuntimeError(refusal)
+            # A second run would share the first one's questions and steps.
+            refusal = "middleware can call call_next only once"
+            return await enter(arguments, context, depth + 1)
+
+        try:
+            if depth < len(layers):
+                result = layers[depth](context, call_next)
+            elif in_thread:
+                result = await context._dispatcher.workers.run(
+                    context._call, lambda: invoke(arguments, context)
+                )
+            else:
+                result = invoke(arguments, context)
+            return await result if inspect.isawaitable(result) else result
+        finally:
+            refusal = "middleware cannot call call_next after it has returned"
 
     return enter

@@ -19,6 +19,9 @@ from . import _native
 
 AuditSink = Callable[[dict[str, Any]], object]
 
+# The levels that `logging` lacks.
+_LEVELS = {"notice": "info", "alert": "critical", "emergency": "critical"}
+
 
 def read_log() -> _native.Mailbox:
     """Passes the log to `logging`, until the mailbox is closed."""
@@ -95,7 +98,7 @@ def _log(entry: list[str]) -> bool:
     logger = logging.getLogger("trunnion")
     if not logger.hasHandlers():
         return False
-    logger.log(logging.WARNING if level == "warning" else logging.ERROR, message)
+    logger.log(getattr(logging, _LEVELS.get(level, level).upper()), message)
     return True
 
 

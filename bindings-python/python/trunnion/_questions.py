@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
 
 from . import _convert
-from ._content import Record, UserMessage, from_wire, wire_fields
+from ._content import UserMessage
 from ._errors import ArgumentError, ToolError
 from ._hints import Scope, Shape, Shapes, calling_locals
 from ._json import as_protocol_value
+from ._mistakes import refuse_unknown
+from ._record import Record, from_wire, wire_fields
 
 T = TypeVar("T")
 Approvers = Sequence[str] | None
@@ -110,9 +112,7 @@ class Sample(Record):
     __slots__ = ()
 
     def __init__(self, messages: str | Sequence[Any], *, max_tokens: int, **options: Any) -> None:
-        for name in options.keys() - SampleOptions.__optional_keys__:
-            known = ", ".join(sorted(SampleOptions.__optional_keys__))
-            raise TypeError(f"unknown option {name!r}; there are {known}")
+        refuse_unknown(options, SampleOptions.__optional_keys__)
         given = [messages] if isinstance(messages, str) else messages
         said = [UserMessage(message) if isinstance(message, str) else message for message in given]
         approvers = options.pop("approvers", None)

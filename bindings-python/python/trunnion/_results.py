@@ -12,11 +12,12 @@ from typing import Any, Literal
 from ._content import as_blocks
 from ._errors import ArgumentError, MCPError, RefusedError, ResourceNotFoundError, Suspended, ToolError
 from ._json import as_protocol_value, encode, is_protocol_type
+from ._mistakes import cure_of
 from ._native import Call
 
 Finish = Callable[[Call, Any], None]
 
-_BLOCKS = {"TextContent", "ImageContent", "AudioContent", "EmbeddedResource", "ResourceLink"}
+_BLOCKS = {"ContentBlock", "TextContent", "ImageContent", "AudioContent", "EmbeddedResource", "ResourceLink"}
 _RESULTS = {"CallToolResult", "ReadResourceResult", "GetPromptResult", "CompleteResult"}
 
 
@@ -71,16 +72,16 @@ def fail(call: Call, fault: BaseException) -> None:
             call.invalid_arguments(fault.pointer, str(fault))
         elif isinstance(fault, ToolError):
             call.tool_error(str(fault), _encode_given(fault.structured_content))
-        elif isinstance(fault, MCPError):
-            call.rpc_error(fault.code, fault.message, _encode_given(fault.data))
         elif isinstance(fault, RefusedError):
             call.refuse(str(fault))
         elif isinstance(fault, ResourceNotFoundError):
             call.resource_not_found()
+        elif isinstance(fault, MCPError):
+            call.rpc_error(fault.code, fault.message, _encode_given(fault.data))
         elif isinstance(fault, asyncio.CancelledError | GeneratorExit) and call.cancelled:
             call.complete_nothing()
         else:
-            call.fail("".join(traceback.format_exception(fault)))
+            call.fail("".join(traceback.format_exception(fault)) + cure_of(fault))
     except Exception:  # The error's own members could not be sent.
         call.fail(traceback.format_exc())
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ._content import Record
 from ._json import encode
+from ._mistakes import awaited_on
 from ._native import Call
 from ._questions import (
     Approvers,
@@ -22,6 +22,7 @@ from ._questions import (
     read_answer,
     read_response,
 )
+from ._record import Record
 from ._waiting import outcome_of, running_loop, suspension, wait_for
 
 if TYPE_CHECKING:
@@ -32,6 +33,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Schema = Mapping[str, Any]
 Messages = str | Sequence[Any]
+
+
+class _Done:
+    """Unlike a coroutine, it does not mind if it is never awaited."""
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return asyncio.sleep(0).__await__()
 
 
 class Rounds:
@@ -142,13 +150,17 @@ class Rounds:
         await asyncio.sleep(0)
         _continue_as_task(self._call)
 
-    def set_status(self, message: str) -> None:
-        """Sets the task's status message, without waiting for the store. Outside a task it does nothing."""
+    def set_status(self, message: str) -> Awaitable[None]:
+        """Sets the task's status message at once, awaited or not. Outside a task it does nothing."""
         self._call.set_status(message)
+        return _Done()
 
     async def _ask(self, key: str | None, question: Record) -> Any:
         await asyncio.sleep(0)
         return _ask(self._call, key, question)
+
+
+awaited_on("", Rounds)
 
 
 class SyncRounds:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import io
 import os
 import sys
@@ -79,7 +80,13 @@ class Run:
             return self._serving
 
         if self._address is not None:
-            return await in_own_thread(start)
+            try:
+                return await in_own_thread(start)
+            except OSError as fault:
+                if f"(os error {errno.EADDRINUSE})" not in str(fault):
+                    raise
+                cure = "stop the program that has it, or choose another port"
+                raise OSError(errno.EADDRINUSE, f"{fault}; {cure}") from None
         # Until the engine has the standard streams, a print in the lifespan's tasks would reach the client.
         with contextlib.redirect_stdout(sys.stderr):
             return await in_own_thread(start)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import binascii
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ._context import Context
+from ._hooks import Hook
 from ._native import Call
-from ._results import Finish, finish
-from ._signature import Invoke
+from ._results import finish
 
 StatePrincipal = Callable[[Context], str | Awaitable[str | None] | None]
 
@@ -23,12 +23,6 @@ class RequestStateCodec(Protocol):
 
     def unseal(self, token: str, /) -> bytes | Awaitable[bytes]:
         """The payload of a token. Raises, with any exception, unless `seal` made the token."""
-
-
-class Hook(NamedTuple):
-    invoke: Invoke
-    finish: Finish
-    in_thread: bool
 
 
 def with_text_secrets(state: Any) -> Any:

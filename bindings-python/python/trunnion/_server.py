@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
 from . import _access, _middleware, _native, _results, _sealing
-from ._content import Record, from_wire, wire_fields
+from ._asgi import Application
+from ._definitions import (
+    F,
+    Function,
+    GuardedOptions,
+    HandlerOptions,
+    PromptOptions,
+    ResourceOptions,
+    ToolOptions,
+    checked,
+    decorator,
+    fields_of,
+    named_decorator,
+    take_completers,
+    variables_of,
+)
 from ._dispatch import Dispatcher
+from ._hooks import Hook
 from ._json import as_protocol_value, encode
+from ._mistakes import explain_await, nearest, refuse_transport_keywords
+from ._mount import Mount
 from ._observing import AuditSink
+from ._record import Record, from_wire, wire_fields
 from ._results import Finish
 from ._run import Run
 from ._signature import Invoke, Signature
@@ -23,52 +42,10 @@ from ._waiting import outcome_of
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Function = Callable[..., Any]
-F = TypeVar("F", bound=Function)
 Transport = Literal["stdio", "streamable-http"]
 
-
-class HandlerOptions(TypedDict, total=False):
-    timeout: float | None
-    run_in_thread: bool
-
-
-class GuardedOptions(HandlerOptions, total=False):
-    scopes: Sequence[str] | None
-    step_up: bool
-    visible: _access.Visible | None
-
-
-class ListedOptions(GuardedOptions, total=False):
-    title: str | None
-    description: str | None
-    icons: Sequence[Any] | None
-    meta: Mapping[str, Any] | None
-
-
-class ToolOptions(ListedOptions, total=False):
-    annotations: Any
-    input_schema: Mapping[str, Any] | None
-    output_schema: Mapping[str, Any] | None
-    structured_output: bool | None
-    exclusive: bool
-    cancellable: bool
-    task: bool | Literal["optional", "required"]
-    restartable: bool
-    defer_task: bool
-
-
-class PromptOptions(ListedOptions, total=False):
-    complete: Mapping[str, Function] | None
-
-
-class ResourceOptions(PromptOptions, total=False):
-    name: str | None
-    mime_type: str | None
-    annotations: Any
-    size: int | None
-    cache: Mapping[str, Any] | None
-    allow_traversal: bool
+_OWN_KEYWORDS = ("lifespan", "state_codec", "state_principal", "token_verifier", "middleware", "audit_sink")
+_RUN_KEYWORDS = ("transport", "host", "port")
 
 
 class MCPServer:
@@ -95,9 +72,13 @@ class MCPServer:
         **options: Any,
     ) -> None:
         given = {"name": name, **options, "state": _sealing.with_text_secrets(options.get("state"))}.items()
-        self._native = _native.Server(
-            encode({key: as_protocol_value(v) for key, v in given if v is not None})
-        )
+        try:
+            self._native = _native.Server(
+                encode({key: as_protocol_value(v) for key, v in given if v is not None})
+            )
+        except (TypeError, ValueError):
+            _explain_keywords(options)
+            raise
         if script := getattr(sys.modules.get("__main__"), "__file__", None):
             self._native.set_script(script)
         self._lifespan = lifespan
@@ -110,6 +91,8 @@ class MCPServer:
             self._native.set_state_principal(self._keep(_sealing.principal_hook(state_principal)))
         if token_verifier is not None:
             self._native.set_token_verifier(self._keep(_access.verifier_hook(token_verifier)))
+        # These work for the engine, and so get no request's context variables.
+        self._hooks = frozenset(self._handlers)
         self._middleware = _middleware.checked(middleware or ())
         self._audit_sink = audit_sink
         if audit_sink is not None:
@@ -127,16 +110,18 @@ class MCPServer:
     def tool(self, name: str | None = None, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
     def tool(self, name: Any = None, **options: Any) -> Any:
         """Registers the decorated function as a tool. The brackets are optional."""
-        return _decorator(self.add_tool, name, options)
+        return decorator(self.add_tool, name, options)
 
     def add_tool(self, fn: Function, name: str | None = None, **options: Unpack[ToolOptions]) -> None:
         """Registers a tool, whose schemas come from its type hints and description from its docstring."""
         signature = Signature(fn)
-        fields = _fields(signature, name, options, ToolOptions)
+        fields = fields_of(signature, name, options, ToolOptions)
         if fields.get("task") and not (signature.is_async or fields.get("run_in_thread", True)):
             raise TypeError(f"{signature.name}: with run_in_thread=False, a task would block the event loop")
         schema, invoke = signature.by_name(has_own_schema="input_schema" in fields)
-        fields.setdefault("input_schema", schema)
+        if "input_schema" not in fields:
+            signature.warn_of_missing_hints()
+            fields["input_schema"] = schema
         is_structured = fields.pop("structured_output", None)
         finish = _results.finish_tool
         if "output_schema" not in fields:
@@ -146,22 +131,22 @@ class MCPServer:
                 fields["return_schema"] = signature.return_schema(is_demanded=bool(is_structured))
         self._add("tool", signature, fields, invoke, finish)
 
-    def resource(self, uri: str, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
+    def resource(self, uri: str = "", **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Registers the decorated function as a resource, or as a template if `uri` has `{variables}`."""
-        return _named_decorator(self.add_resource, uri, options)
+        return named_decorator(self.add_resource, uri, options, '@mcp.resource("notes://today")')
 
     def add_resource(self, fn: Function, uri: str, **options: Unpack[ResourceOptions]) -> None:
         """Registers a resource or template. Its function returns text, bytes or a JSON value."""
         signature = Signature(fn)
-        fields = _fields(signature, options.get("name"), options, ResourceOptions)
+        fields = fields_of(signature, options.get("name"), options, ResourceOptions)
         schema, invoke = signature.by_name()
-        variables = re.findall(r"\w+", " ".join(re.findall(r"\{([^}]*)\}", re.sub(r":\d+(?=[,}])", "", uri))))
+        variables = variables_of(uri)
         for name in schema.get("required", ()):
             if name not in variables:
                 raise TypeError(f"{signature.name}: parameter {name!r} is not a variable of {uri}")
         owner = {"uri_template" if "{" in uri else "uri": uri}
         fields |= owner | {"input_schema": schema if variables else None}
-        completers = _completers(fields, variables)
+        completers = take_completers(fields, variables)
         self._add("resource", signature, fields, invoke, _results.finish)
         self._add_completers(owner, completers)
 
@@ -171,14 +156,14 @@ class MCPServer:
     def prompt(self, name: str | None = None, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
     def prompt(self, name: Any = None, **options: Any) -> Any:
         """Registers the decorated function as a prompt. The brackets are optional."""
-        return _decorator(self.add_prompt, name, options)
+        return decorator(self.add_prompt, name, options)
 
     def add_prompt(self, fn: Function, name: str | None = None, **options: Unpack[PromptOptions]) -> None:
         """Registers a prompt. Its function returns text, a message, or a list of those."""
         signature = Signature(fn)
-        fields = _fields(signature, name, options, PromptOptions)
+        fields = fields_of(signature, name, options, PromptOptions)
         fields["input_schema"], invoke = signature.by_name()
-        completers = _completers(fields, list(fields["input_schema"]["properties"]))
+        completers = take_completers(fields, list(fields["input_schema"]["properties"]))
         self._add("prompt", signature, fields, invoke, _results.finish_prompt)
         self._add_completers({"prompt": fields["name"]}, completers)
 
@@ -192,20 +177,20 @@ class MCPServer:
         def add(fn: Function, _: object, **options: Any) -> None:
             signature = Signature(fn)
             invoke = signature.for_completion(of_one_argument=False)
-            self._add("completion", signature, _checked(options, HandlerOptions), invoke, _results.finish)
+            self._add("completion", signature, checked(options, HandlerOptions), invoke, _results.finish)
 
-        return _decorator(add, fn, options)
+        return decorator(add, fn, options)
 
     def method(self, name: str, **options: Unpack[GuardedOptions]) -> Callable[[F], F]:
         """Registers a JSON-RPC method, whose function takes `params` by name and returns an object."""
+        return named_decorator(self.add_method, name, options, '@mcp.method("notes/count")')
 
-        def add(fn: Function, name: str, **options: Any) -> None:
-            signature = Signature(fn)
-            schema, invoke = signature.by_name()
-            fields = _checked(options, GuardedOptions) | {"name": name, "input_schema": schema}
-            self._add("method", signature, fields, invoke, _results.finish)
-
-        return _named_decorator(add, name, options)
+    def add_method(self, fn: Function, name: str, **options: Unpack[GuardedOptions]) -> None:
+        """Registers a JSON-RPC method."""
+        signature = Signature(fn)
+        schema, invoke = signature.by_name()
+        fields = checked(options, GuardedOptions) | {"name": name, "input_schema": schema}
+        self._add("method", signature, fields, invoke, _results.finish)
 
     def remove_tool(self, name: str) -> bool:
         """Tells whether there was such a tool. Its running calls go on."""
@@ -218,6 +203,10 @@ class MCPServer:
     def remove_prompt(self, name: str) -> bool:
         """Tells whether there was such a prompt."""
         return self._remove("prompt", name)
+
+    def remove_method(self, name: str) -> bool:
+        """Tells whether there was such a method."""
+        return self._remove("method", name)
 
     def notify_tools_changed(self) -> None:
         """Tells clients to list again. Adding and removing do so by themselves."""
@@ -255,35 +244,78 @@ class MCPServer:
         return None if log is None else [from_wire(event) for event in json.loads(log)]
 
     def run(
-        self, transport: Transport = "stdio", *, host: str | None = None, port: int | None = None
+        self,
+        transport: Transport = "stdio",
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        **refused: NoReturn,
     ) -> None:
         """Serves until SIGINT, SIGTERM or the end of stdio's input. HTTP is at 127.0.0.1:8000 by default.
 
         At the end of input the process is ended two seconds after this returns, if it is still there.
         """
+        refuse_transport_keywords(refused, _RUN_KEYWORDS)
         Run(self, transport, host, port).serve_blocking()
 
     async def run_async(
-        self, transport: Transport = "stdio", *, host: str | None = None, port: int | None = None
+        self,
+        transport: Transport = "stdio",
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        **refused: NoReturn,
     ) -> None:
         """Serves on the running loop, leaving signals and the process alone. Cancelling it drains calls."""
+        refuse_transport_keywords(refused, _RUN_KEYWORDS)
         await Run(self, transport, host, port).serve()
+
+    explain_await(run_async, "write `await mcp.run_async()`, or `mcp.run()` outside an event loop")
+
+    def streamable_http_app(
+        self, *, streamable_http_path: str | None = None, **refused: NoReturn
+    ) -> Application:
+        """An ASGI application, with the endpoint at this path, or else `http.path`, below its mount.
+
+        It starts on its first request. All of a server's applications share their sessions and limits.
+        """
+        refuse_transport_keywords(refused, ["streamable_http_path"])
+        return Application(self._mount, streamable_http_path)
+
+    async def __aenter__(self) -> None:
+        """For a parent application's lifespan: enters the server's own, and recovers its tasks."""
+        await self._mount.enter()
+
+    async def __aexit__(self, *_: object) -> None:
+        """Lets mounted calls finish within `limits.drain`, hands back tasks, and leaves the lifespan."""
+        await self._mount.leave()
+
+    @property
+    def session_manager(self) -> _SessionManager:
+        """For ports: `async with mcp.session_manager.run()` is `async with mcp`."""
+        return _SessionManager(self)
+
+    @functools.cached_property
+    def _mount(self) -> Mount:
+        return Mount(self)
 
     def _add(self, kind: str, of: Signature, fields: dict[str, Any], invoke: Invoke, finish: Finish) -> None:
         may_use_thread = fields.pop("run_in_thread", True)
         in_thread = may_use_thread and not of.is_async
-        visible = fields.pop("visible", None)
+        visible, replace = fields.pop("visible", None), bool(fields.pop("replace", False))
         test = None if visible is None else _access.visible_hook(visible, may_use_thread=may_use_thread)
         definition = encode(wire_fields(fields))
         if self._middleware:
             invoke, in_thread = _middleware.around(invoke, self._middleware, in_thread=in_thread), False
-        handler = self._keep(_sealing.Hook(invoke, finish, in_thread))
+        handler = self._keep(Hook(invoke, finish, in_thread))
         try:
-            self._native.define(kind, definition, handler, None if test is None else self._keep(test))
+            self._native.define(
+                kind, definition, handler, None if test is None else self._keep(test), replace
+            )
         finally:
             self._forget_released()
 
-    def _keep(self, hook: _sealing.Hook) -> tuple[int, bool]:
+    def _keep(self, hook: Hook) -> tuple[int, bool]:
         number = next(self._numbers)
         self._handlers[number] = (hook.invoke, hook.finish)
         return number, hook.in_thread
@@ -304,47 +336,21 @@ class MCPServer:
             del self._handlers[number]
 
 
-def _decorator(add: Callable[..., None], name: Any, options: Mapping[str, Any]) -> Any:
-    """`name` is the function itself when the decorator is written without brackets."""
-    if callable(name):
-        return _decorator(add, None, options)(name)
+class _SessionManager:
+    def __init__(self, server: MCPServer) -> None:
+        self._server = server
 
-    def register(fn: F) -> F:
-        add(fn, name, **options)
-        return fn
-
-    return register
+    def run(self) -> AbstractAsyncContextManager[None]:
+        return self._server
 
 
-def _named_decorator(add: Callable[..., None], name: object, options: Mapping[str, Any]) -> Callable[[F], F]:
-    if not isinstance(name, str):
-        raise TypeError(f"this decorator needs a URI or name in brackets, not {name!r}")
-    register: Callable[[F], F] = _decorator(add, name, options)
-    return register
-
-
-def _checked(options: Mapping[str, Any], known: Any) -> dict[str, Any]:
-    for name in options.keys() - known.__optional_keys__:
-        raise TypeError(f"unknown option {name!r}; there are {', '.join(sorted(known.__optional_keys__))}")
-    return {name: as_protocol_value(value) for name, value in options.items() if value is not None}
-
-
-def _fields(signature: Signature, name: str | None, options: Mapping[str, Any], known: Any) -> dict[str, Any]:
-    if name is None and signature.name == "<lambda>":
-        raise TypeError("a lambda needs a name")
-    own = {"name": signature.name if name is None else name, "description": signature.description}
-    return own | _checked(options, known)
-
-
-def _completers(
-    fields: dict[str, Any], arguments: list[str]
-) -> list[tuple[Signature, dict[str, Any], Invoke]]:
-    """Takes `complete` out of a definition's fields, and checks it before anything is registered."""
-    completers = []
-    for argument, fn in fields.pop("complete", {}).items():
-        if argument not in arguments:
-            raise ValueError(f"{fields['name']} has no argument {argument!r} to complete")
-        signature = Signature(fn)
-        own = {"argument": argument, "run_in_thread": fields.get("run_in_thread", True)}
-        completers.append((signature, own, signature.for_completion(of_one_argument=True)))
-    return completers
+def _explain_keywords(options: Mapping[str, Any]) -> None:
+    """The engine suggests its own options, but does not know this package's."""
+    for name in options:
+        if meant := nearest(name, _OWN_KEYWORDS, 0.8):
+            raise TypeError(f"unknown option {name!r}; the nearest is {meant!r}") from None
+        if name in _RUN_KEYWORDS:
+            raise TypeError(
+                f'{name} is an option of run, as in mcp.run("streamable-http", port=8000)'
+            ) from None
+    refuse_transport_keywords(options, options)

@@ -6,10 +6,11 @@ import contextlib
 import itertools
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM)
+from ._system import STOPPING_SIGNALS, after_fork
 
 
 @contextlib.contextmanager
@@ -35,22 +36,23 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
 
         return on_signal
 
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
+    reader, writer = socket.socketpair()
+    reader.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+    writer.setblocking(False)
     threading.Thread(target=_watch, args=(reader, counter()), name="trunnion-signals", daemon=True).start()
     with contextlib.ExitStack() as undo:
-        undo.callback(os.close, writer)
-        undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
+        undo.enter_context(writer)
+        undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
         handler = counter()
-        for number in _STOPPING:
+        for number in STOPPING_SIGNALS:
             undo.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
         # A signal to a forked child, as `multiprocessing` sends, must end the child and not the server.
-        os.register_at_fork(after_in_child=undo.close)
+        after_fork(undo.close)
         yield
 
 
-def _watch(reader: int, on_signal: Callable[[int], None]) -> None:
-    with open(reader, "rb", buffering=0) as numbers:
-        while number := numbers.read(1):
-            if number[0] in _STOPPING:
+def _watch(reader: socket.socket, on_signal: Callable[[int], None]) -> None:
+    with reader:
+        while number := reader.recv(1):
+            if number[0] in STOPPING_SIGNALS:
                 on_signal(number[0])

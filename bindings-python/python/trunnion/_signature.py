@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from . import _convert, _docstring, _pydantic
-from ._content import from_wire
 from ._context import Context
 from ._convert import Convert
 from ._errors import ArgumentError
 from ._hints import Schema, Scope, Shape, Shapes, calling_locals, is_union, object_schema, with_default
+from ._mistakes import warn
+from ._record import from_wire
 from ._results import form_of
 
 Invoke = Callable[[dict[str, Any], Context], Any]
@@ -46,10 +47,26 @@ class Signature:
         self._hints: dict[str, Any] = {}
         for name, parameter in self._signature.parameters.items():
             hint = self._explained(f"parameter {name!r}", self._scope.resolve, parameter.annotation)
+            if (name == "ctx" and hint is parameter.default is _EMPTY) or _is_foreign_context(hint):
+                raise TypeError(
+                    f"{self.name}: parameter {name!r} needs the hint `Context`, imported from trunnion"
+                )
             if _is_context(hint):
                 self._contexts.append(name)
             else:
                 self._hints[name] = hint
+
+    def warn_of_missing_hints(self) -> None:
+        """A lambda cannot have any."""
+        parameters = self._signature.parameters
+        for name, hint in self._hints.items():
+            parameter = parameters[name]
+            is_open = parameter.kind is parameter.VAR_KEYWORD or _pydantic.is_field(parameter.default)
+            if hint is _EMPTY and not is_open and self.name != "<lambda>":
+                warn(
+                    f"{self.name}: parameter {name!r} has no type hint, so clients may send anything. "
+                    f"Write `{name}: str` or the like, or `{name}: Any`"
+                )
 
     def by_name(self, *, has_own_schema: bool = False) -> tuple[Schema, Invoke]:
         """The schema of the parameters, and a way to call the function with arguments that fit it."""
@@ -186,6 +203,15 @@ def _is_context(hint: Any) -> bool:
     if hint is Context or type(hint) is type:
         return hint is Context
     return (is_union(hint) or get_origin(hint) is Annotated) and any(map(_is_context, get_args(hint)))
+
+
+def _is_foreign_context(hint: Any) -> bool:
+    """The official SDK's, which a port has forgotten to replace."""
+    return (
+        isinstance(hint, type)
+        and hint.__name__.partition("[")[0] == "Context"
+        and hint.__module__.startswith("mcp.")
+    )
 
 
 def _without_rounds(hint: Any) -> Any:
