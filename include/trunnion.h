@@ -286,7 +286,7 @@ trunnion_status trunnion_server_run_http(trunnion_server *server,
 // a failure; one that is down or locked is not.
 //
 // SIGINT and SIGTERM are left alone. If SIGPIPE would end the process, it is caught and does nothing for as
-// long as the server serves.
+// long as the server serves. Whatever its disposition, the server's I/O threads block it.
 trunnion_status trunnion_server_start(trunnion_server *server,
                                       trunnion_str address,
                                       trunnion_error **error);

@@ -52,12 +52,13 @@ impl Server {
         let (shield, activity, executor) = (PipeShield::new(), self.activity.clone(), self.executor.clone());
         activity.was_asked_to_stop.store(false, SeqCst);
         activity.is_serving.store(true, SeqCst);
-        let started = self.host.start(transport, move || {
+        let finish = move || {
             drop(shield);
             on_stopped();
             activity.is_serving.store(false, SeqCst);
             executor.nudge();
-        });
+        };
+        let started = signals::without_sigpipe(|| self.host.start(transport, finish));
         *current = Some(started.inspect_err(|_| self.activity.is_serving.store(false, SeqCst))?);
         Ok(())
     }
@@ -154,7 +155,7 @@ pub extern "C" fn trunnion_server_run_http(
 /// a failure; one that is down or locked is not.
 ///
 /// SIGINT and SIGTERM are left alone. If SIGPIPE would end the process, it is caught and does nothing for as
-/// long as the server serves.
+/// long as the server serves. Whatever its disposition, the server's I/O threads block it.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_server_start(
     server: Option<&Server>,

@@ -13,8 +13,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 
-pub use self::system::PipeShield;
 use self::system::Watcher;
+pub use self::system::{PipeShield, without_sigpipe};
 #[cfg(unix)]
 use self::unix as system;
 #[cfg(windows)]

@@ -31,7 +31,9 @@ fn exchange(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
 impl Installed {
     fn new(signal: c_int, handler: extern "C" fn(c_int)) -> Self {
         let mut action = exchange(signal, None);
-        (action.sa_sigaction, action.sa_flags) = (handler as libc::sighandler_t, libc::SA_RESTART);
+        // A runtime such as Go's has stacks that are too small for a signal, and gives each thread another.
+        let flags = libc::SA_RESTART | libc::SA_ONSTACK;
+        (action.sa_sigaction, action.sa_flags) = (handler as libc::sighandler_t, flags);
         Self { signal, ours: action.sa_sigaction, earlier: exchange(signal, Some(&action)) }
     }
 }
@@ -72,6 +74,27 @@ impl Drop for PipeShield {
             shields.1 = None;
         }
     }
+}
+
+/// Runs `spawn` with SIGPIPE blocked, which the threads that it starts inherit. The shield leaves a program's own
+/// handler alone, and Go's ends the process for a SIGPIPE on a thread that is not Go's.
+pub fn without_sigpipe<T>(spawn: impl FnOnce() -> T) -> T {
+    struct Restore(libc::sigset_t);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: the set is the one that the system gave.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.0, std::ptr::null_mut()) };
+        }
+    }
+    // SAFETY: zero is a valid set, and the pointers are to locals.
+    let _restore = unsafe {
+        let (mut blocked, mut earlier) = std::mem::zeroed();
+        libc::sigemptyset(&raw mut blocked);
+        libc::sigaddset(&raw mut blocked, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut earlier);
+        Restore(earlier)
+    };
+    spawn()
 }
 
 /// A thread does the stopping, because a signal handler may not and the serving thread can be in a tool.

@@ -38,3 +38,7 @@ impl ConsoleListener for Watcher {
         true
     }
 }
+
+pub fn without_sigpipe<T>(spawn: impl FnOnce() -> T) -> T {
+    spawn()
+}

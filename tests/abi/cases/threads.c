@@ -168,6 +168,12 @@ static disposition disposition_of(int number) {
   return action.sa_handler;
 }
 
+static bool runs_on_the_alternate_stack(int number) {
+  struct sigaction action;
+  sigaction(number, NULL, &action);
+  return action.sa_flags & SA_ONSTACK;
+}
+
 static void own_handler(int number) { (void)number; }
 
 static void *run(void *which) {
@@ -185,6 +191,7 @@ CASE(a_signal_stops_every_run_and_dispositions_come_back) {
       CHECK(!pthread_create(&threads[i], NULL, run, servers[i]));
       while (!trunnion_server_port(servers[i])) nap();
     }
+    CHECK(runs_on_the_alternate_stack(SIGINT) && runs_on_the_alternate_stack(SIGPIPE));
     raise(SIGPIPE);
     raise(round ? SIGTERM : SIGINT);
     for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL), trunnion_server_free(servers[i]);
@@ -202,6 +209,8 @@ CASE(start_only_touches_a_fatal_sigpipe) {
     OK(trunnion_server_start(server, ANY_PORT, NULL));
     CHECK(disposition_of(SIGINT) == SIG_DFL && disposition_of(SIGTERM) == SIG_DFL);
     CHECK((disposition_of(SIGPIPE) == choices[i]) == (i > 0));
+    sigset_t blocked;
+    CHECK(!pthread_sigmask(SIG_BLOCK, NULL, &blocked) && !sigismember(&blocked, SIGPIPE));
     tear_down();
     CHECK(disposition_of(SIGPIPE) == choices[i]);
   }
