@@ -28,6 +28,8 @@ use crate::boundary::{Error, Result, Str, guard, or_default, required, terminate
 use crate::user_data::Entrusted;
 
 const NOTHING: Outcome<'_> = Outcome::Complete(Output::Nothing);
+const UNANSWERED_ADVICE: &str = "a call was not answered: use trunnion_call_complete_* before the handler returns, \
+    or keep the call with trunnion_call_retain and answer before trunnion_call_free";
 
 /// Handles one call, which it borrows until it returns. It completes the call, or retains it to do so later,
 /// and returns TRUNNION_OK. A call that is let go of unanswered gives the client the error -32603.
@@ -159,6 +161,13 @@ impl Call {
         _ = self.inner.complete(Outcome::ToolError { message, structured: None });
     }
 
+    /// Logs C's own cure for a mistake whose cause the engine logs. A hook's failures are never explained.
+    fn advise(&self, cure: &str) {
+        if matches!(self.binding.role, Role::Definition { .. }) {
+            host::log_error(cure);
+        }
+    }
+
     /// Keeps a failure for `fail_with`, and gives one with the same status.
     fn remember(&self, error: Error, pointer: Option<&str>) -> Error {
         let (status, mut state) = (error.status, self.state.lock());
@@ -204,6 +213,8 @@ impl Drop for Call {
     fn drop(&mut self) {
         if self.state.get_mut().was_suspended {
             self.unwind();
+        } else if !self.inner.is_complete() && self.inner.cancel_reason().is_none() {
+            self.advise(UNANSWERED_ADVICE);
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::boundary::{Error, Result, Str, bytes_at};
 
 const NO_PLACE_FOR_BLOCKS: &str =
     "it added content blocks, and then gave a result that has no place for them";
+const MALFORMED_ADVICE: &str = "trunnion_call_complete_json takes one JSON value: escape the text in it with \
+    trunnion_json_quote, or give plain text to trunnion_call_complete_text";
 
 impl From<CompleteError> for Error {
     fn from(fault: CompleteError) -> Self {
@@ -100,7 +102,14 @@ pub extern "C" fn trunnion_call_complete_text(call: Option<&Call>, text: Str) ->
 /// completion's array of strings, or {values, total, hasMore}; or a method's result object.
 #[unsafe(no_mangle)]
 pub extern "C" fn trunnion_call_complete_json(call: Option<&Call>, json: Str) -> Status {
-    guard_answer(call, |call| call.succeed(Output::Json(json.text("json")?)))
+    guard_answer(call, |call| {
+        let json = json.text("json")?;
+        call.succeed(Output::Json(json)).inspect_err(|fault| {
+            if fault.status == TRUNNION_INVALID_RESULT && json::scan(json, json::MAX_DEPTH).is_err() {
+                call.advise(MALFORMED_ADVICE);
+            }
+        })
+    })
 }
 
 /// Answers the read of a resource with binary data.
