@@ -28,7 +28,7 @@ test-rust:
 	cargo test --locked --manifest-path bench/Cargo.toml -p bench-driver
 
 test-outside: tools build
-	scripts/tools valgrind postgres nginx
+	scripts/tools valgrind postgres nginx go
 	cargo build --locked --manifest-path ffi/header/Cargo.toml
 	cargo build --locked --workspace --example fixture-axum
 	$(VENV)/pytest tests -n 3
