@@ -35,7 +35,9 @@ template <class>
 inline constexpr bool never = false;
 
 inline trunnion_str str(std::string_view text) noexcept { return {text.data(), text.size()}; }
-inline std::string copy(trunnion_str text) { return text.len ? std::string(text.ptr, text.len) : std::string(); }
+inline std::string copy(trunnion_str text) {
+  return text.len ? std::string(text.ptr, text.len) : std::string();
+}
 
 struct Free {
   void operator()(trunnion_call* call) const noexcept { trunnion_call_free(call); }
@@ -61,7 +63,8 @@ struct Out {
 inline std::string copy(const Out<trunnion_string>& out) { return copy(trunnion_string_view(out.value)); }
 
 inline void check(trunnion_status status, const trunnion_error* error = nullptr) {
-  if (status != TRUNNION_OK) throw Error(status, copy(error ? trunnion_error_message(error) : trunnion_status_name(status)));
+  if (status != TRUNNION_OK)
+    throw Error(status, copy(error ? trunnion_error_message(error) : trunnion_status_name(status)));
 }
 
 // False for TRUNNION_NOT_FOUND.

@@ -36,8 +36,12 @@ class Client {
   }
 
   Json list_tools() { return request("tools/list"); }
-  Json call_tool(std::string_view name, const Json& arguments = {}) { return request("tools/call", named(name, arguments)); }
-  Json get_prompt(std::string_view name, const Json& arguments = {}) { return request("prompts/get", named(name, arguments)); }
+  Json call_tool(std::string_view name, const Json& arguments = {}) {
+    return request("tools/call", named(name, arguments));
+  }
+  Json get_prompt(std::string_view name, const Json& arguments = {}) {
+    return request("prompts/get", named(name, arguments));
+  }
   Json read_resource(std::string_view uri) { return request("resources/read", Json::object({{"uri", uri}})); }
 
   // Sends a request without waiting, and gives its id. The answer is kept until `wait` or `discard`.
@@ -51,7 +55,8 @@ class Client {
   Json wait(std::uint64_t id, std::optional<std::chrono::milliseconds> timeout = {}) {
     detail::Out<trunnion_string> out;
     detail::Out<trunnion_error> error;
-    trunnion_status status = trunnion_client_wait(raw(), id, detail::wait_of(timeout), &out.value, &error.value);
+    trunnion_status status =
+        trunnion_client_wait(raw(), id, detail::wait_of(timeout), &out.value, &error.value);
     if (status == TRUNNION_TIMEOUT) return {};
     check(status, error.value);
     return detail::trusted(out);
@@ -71,7 +76,8 @@ class Client {
   // The oldest notification that has arrived, as the whole message, or null at once.
   Json next_notification() {
     detail::Out<trunnion_string> out;
-    return detail::found(trunnion_client_next_notification(raw(), &out.value)) ? detail::trusted(out) : Json();
+    return detail::found(trunnion_client_next_notification(raw(), &out.value)) ? detail::trusted(out)
+                                                                               : Json();
   }
 
   // callback(std::string_view method, const Json& params) gives the protocol's result as Json, or throws
@@ -88,12 +94,14 @@ class Client {
           Json result = (*typename Own::Use(data))(std::string_view(method.ptr, method.len), params);
           status = trunnion_question_answer(question, detail::str(detail::text_of(result)));
         } catch (const MCPError& error) {
-          status = trunnion_question_reject(question, error.code(), detail::str(error.what()), detail::unless_null(error.data()));
+          status = trunnion_question_reject(question, error.code(), detail::str(error.what()),
+                                            detail::unless_null(error.data()));
         }
       });
       return status;
     };
-    detail::attempt(trunnion_client_set_question_callback, raw(), enter, Own::make(std::move(callback)), Own::finalize);
+    detail::attempt(trunnion_client_set_question_callback, raw(), enter, Own::make(std::move(callback)),
+                    Own::finalize);
   }
 
  private:

@@ -46,7 +46,8 @@ class Headers {
   // Whatever its case, with its lines joined by commas.
   std::optional<std::string> get(std::string_view name) const {
     trunnion_str out{};
-    if (!detail::unless(TRUNNION_NOT_FOUND, call_, trunnion_call_header(call_, detail::str(name), &out))) return {};
+    if (!detail::unless(TRUNNION_NOT_FOUND, call_, trunnion_call_header(call_, detail::str(name), &out)))
+      return {};
     return detail::copy(out);
   }
 
@@ -56,7 +57,8 @@ class Headers {
   trunnion_call* call_;
 };
 
-// Seals values that only this caller can bring back, under the same scope. A refusal is a ToolError that says why.
+// Seals values that only this caller can bring back, under the same scope. A refusal is a ToolError that says
+// why.
 class Handles {
  public:
   Handles(const Handles&) = delete;
@@ -67,8 +69,9 @@ class Handles {
                    std::optional<std::chrono::duration<double>> ttl = {}, bool once = false) const {
     if (ttl && ttl->count() < 0) throw Error(TRUNNION_INVALID_ARGUMENT, "a handle's ttl cannot be negative");
     trunnion_str out{};
-    detail::check(call_, trunnion_call_handle_seal(call_, detail::str(scope), detail::str(detail::text_of(value.json)),
-                                                   ttl ? ttl->count() : -1, once, &out));
+    detail::check(
+        call_, trunnion_call_handle_seal(call_, detail::str(scope), detail::str(detail::text_of(value.json)),
+                                         ttl ? ttl->count() : -1, once, &out));
     return detail::copy(out);
   }
 
@@ -79,7 +82,9 @@ class Handles {
   }
 
   // Ends the handles that this caller has been given for `scope`. Later ones live.
-  void revoke(std::string_view scope) const { detail::check(call_, trunnion_call_handle_revoke(call_, detail::str(scope))); }
+  void revoke(std::string_view scope) const {
+    detail::check(call_, trunnion_call_handle_revoke(call_, detail::str(scope)));
+  }
 
  private:
   friend class Context;
@@ -117,8 +122,9 @@ class Context {
 
   // Restarts a tool's timeout. Tells whether it was sent: it must rise, and have been asked for.
   bool report_progress(double progress, std::optional<double> total = {}, std::string_view message = {}) {
-    return detail::unless(TRUNNION_NOT_SENT, call_,
-                          trunnion_call_report_progress(call_, progress, total.value_or(-1), detail::str(message)));
+    return detail::unless(
+        TRUNNION_NOT_SENT, call_,
+        trunnion_call_report_progress(call_, progress, total.value_or(-1), detail::str(message)));
   }
 
   // Sends whatever Json::of takes to the client, if it asked for logs of this level.
@@ -137,7 +143,9 @@ class Context {
 
   // Whether to stop working. What the handler then returns or throws is ignored.
   bool cancelled() const noexcept { return trunnion_call_is_cancelled(call_); }
-  CancelReason cancel_reason() const noexcept { return static_cast<CancelReason>(trunnion_call_cancel_reason(call_)); }
+  CancelReason cancel_reason() const noexcept {
+    return static_cast<CancelReason>(trunnion_call_cancel_reason(call_));
+  }
 
   // Queues callback(CancelReason) once the call is cancelled. It can run after the handler has returned, so
   // capture by value. Without `workers` it waits for a running handler, which should poll instead.
@@ -147,7 +155,8 @@ class Context {
     trunnion_cancel_callback enter = [](trunnion_cancel_reason reason, void* data) noexcept {
       detail::contain([&] { (*typename Data::Use(data))(static_cast<CancelReason>(reason)); });
     };
-    detail::check(call_, trunnion_call_on_cancel(call_, enter, Data::make(std::move(callback)), Data::finalize));
+    detail::check(call_,
+                  trunnion_call_on_cancel(call_, enter, Data::make(std::move(callback)), Data::finalize));
   }
 
   // Keeps the call, to be answered later from any thread. A handler that returns void then answers nothing.
@@ -167,12 +176,15 @@ class Context {
   }
 
   // Gives {role, content, model, stopReason}.
-  Json sample(const detail::Value& messages, std::int64_t max_tokens, const Json& options = {}, std::string_view key = {}) {
-    return answer(key, Sample(messages, max_tokens, options));
+  Json sample(const detail::Value& messages, std::int64_t max_tokens, const Json& options = {},
+              std::string_view key = {}, const detail::Approvers& approvers = {}) {
+    return answer(key, Sample(messages, max_tokens, options, approvers));
   }
 
   // Gives {roots: [{uri, name}]}.
-  Json list_roots(std::string_view key = {}) { return answer(key, ListRoots()); }
+  Json list_roots(std::string_view key = {}, const detail::Approvers& approvers = {}) {
+    return answer(key, ListRoots(approvers));
+  }
 
   // Asks several in one round, as in ask({{"where", ListRoots()}, ...}). Gives the protocol's results by key.
   Json ask(const std::vector<Json::Member>& questions) {
@@ -217,7 +229,9 @@ class Context {
   void continue_as_task() { detail::check(call_, trunnion_call_continue_as_task(call_)); }
 
   // Sets the task's status message. Outside a task it does nothing.
-  void set_status(std::string_view message) { detail::check(call_, trunnion_call_set_status(call_, detail::str(message))); }
+  void set_status(std::string_view message) {
+    detail::check(call_, trunnion_call_set_status(call_, detail::str(message)));
+  }
 
  private:
   friend struct detail::Access;
@@ -233,7 +247,8 @@ class Context {
 
   std::optional<Json> put(std::string_view key, const Json& question) {
     trunnion_str out{};
-    trunnion_status status = trunnion_call_ask(call_, detail::str(key), detail::str(detail::text_of(question)), &out);
+    trunnion_status status =
+        trunnion_call_ask(call_, detail::str(key), detail::str(detail::text_of(question)), &out);
     if (!detail::unless(TRUNNION_SUSPENDED, call_, status)) return std::nullopt;
     return detail::trusted(out);
   }
@@ -243,7 +258,9 @@ class Context {
     throw detail::Suspended();
   }
 
-  static ElicitationResult elicited(const Json& result) { return {result.get<std::string>("/action"), result.at("/content")}; }
+  static ElicitationResult elicited(const Json& result) {
+    return {result.get<std::string>("/action"), result.at("/content")};
+  }
 
   std::optional<Json> recorded(std::string_view key) {
     trunnion_str out{};
@@ -252,7 +269,8 @@ class Context {
   }
 
   void record(std::string_view key, const Json& result) {
-    detail::check(call_, trunnion_call_step_put(call_, detail::str(key), detail::str(detail::text_of(result))));
+    detail::check(call_,
+                  trunnion_call_step_put(call_, detail::str(key), detail::str(detail::text_of(result))));
   }
 
   trunnion_call* call_;

@@ -12,7 +12,8 @@ namespace trunnion {
 class Definition {
  public:
   template <class Text, std::enable_if_t<detail::is_text<Text>(), int> = 0>
-  Definition(const Text& name, Json fields = {}) : name_(std::string_view(name)), fields_(std::move(fields)) {}
+  Definition(const Text& name, Json fields = {})
+      : name_(std::string_view(name)), fields_(std::move(fields)) {}
 
   // Hides it from callers whose principal fails the test, or makes it throw. An anonymous one is null.
   Definition& visible(std::function<bool(const Json& principal)> test) {
@@ -21,7 +22,8 @@ class Definition {
     return *this;
   }
 
-  // Lets it take the place of one with the same name or URI. Nothing of that one is kept, not even its scopes.
+  // Lets it take the place of one with the same name or URI. Nothing of that one is kept, not even its
+  // scopes.
   Definition& replace() noexcept {
     flags_ |= TRUNNION_DEFINE_REPLACE;
     return *this;
@@ -41,7 +43,8 @@ class Parameter {
   template <class Text, std::enable_if_t<detail::is_text<Text>(), int> = 0>
   Parameter(const Text& name, std::string_view description = {}, Json keywords = {})
       : name_(std::string_view(name)), keywords_(std::move(keywords)) {
-    if (!description.empty()) keywords_ = detail::merged(Json::object({{"description", description}}), keywords_);
+    if (!description.empty())
+      keywords_ = detail::merged(Json::object({{"description", description}}), keywords_);
   }
 
  private:
@@ -60,7 +63,8 @@ std::string schema_of() {
   } else if constexpr (is_integer<T>) {
     // Many clients would round the bounds of 64 bits, so those are only checked on reading.
     std::string schema = R"({"type":"integer")";
-    if constexpr (sizeof(T) < 8 || std::is_unsigned_v<T>) schema += R"(,"minimum":)" + std::to_string((std::numeric_limits<T>::min)());
+    if constexpr (sizeof(T) < 8 || std::is_unsigned_v<T>)
+      schema += R"(,"minimum":)" + std::to_string((std::numeric_limits<T>::min)());
     if constexpr (sizeof(T) < 8) schema += R"(,"maximum":)" + std::to_string((std::numeric_limits<T>::max)());
     return schema + "}";
   } else if constexpr (std::is_floating_point_v<T>) {
@@ -75,6 +79,9 @@ std::string schema_of() {
     return "{}";
   }
 }
+
+// An empty list of names, `{}`, which cannot be an array.
+struct NoNames {};
 
 struct Shape {
   std::string (*schema)();

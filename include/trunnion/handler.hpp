@@ -11,7 +11,9 @@ namespace detail {
 struct Access {
   static Context context(trunnion_call* call) noexcept { return Context(call); }
   static trunnion_call* call(const Context& context) noexcept { return context.call_; }
-  static bool is_deferred(const Context& context) noexcept { return context.deferred_.load(std::memory_order_relaxed); }
+  static bool is_deferred(const Context& context) noexcept {
+    return context.deferred_.load(std::memory_order_relaxed);
+  }
   static const std::vector<Block>& blocks(const Content& content) noexcept { return content.blocks_; }
 };
 
@@ -69,7 +71,8 @@ struct Split {
 };
 template <class... Read, class Next, class... Rest>
 struct Split<List<Read...>, Next, Rest...> : Split<List<Read..., std::decay_t<Next>>, Rest...> {
-  static_assert(!std::is_same_v<std::decay_t<Next>, Context>, "trunnion: take the Context by reference, as the last parameter.");
+  static_assert(!std::is_same_v<std::decay_t<Next>, Context>,
+                "trunnion: take the Context by reference, as the last parameter.");
   static_assert(!std::is_lvalue_reference_v<Next> || std::is_const_v<std::remove_reference_t<Next>> ||
                     std::is_same_v<Next, Context&>,
                 "trunnion: an argument cannot be changed in place. Take it by value or by const reference.");
@@ -82,30 +85,37 @@ struct Split<List<Read...>, Context&> {
 template <class... Read>
 struct Split<List<Read...>, const Context&> : Split<List<Read...>, Context&> {};
 
+template <class Returned, class... Parameters>
+struct Described : Split<List<>, Parameters...> {
+  using Result = std::decay_t<Returned>;
+};
+
 // Deduction also takes those that are noexcept.
 template <class Result, class... Parameters>
-Split<List<>, Parameters...> split(Result (*)(Parameters...));
+Described<Result, Parameters...> split(Result (*)(Parameters...));
 template <class Result, class Class, class... Parameters>
-Split<List<>, Parameters...> split(Result (Class::*)(Parameters...));
+Described<Result, Parameters...> split(Result (Class::*)(Parameters...));
 template <class Result, class Class, class... Parameters>
-Split<List<>, Parameters...> split(Result (Class::*)(Parameters...) const);
+Described<Result, Parameters...> split(Result (Class::*)(Parameters...) const);
 
 template <class Function, class = void>
-struct Signature : Split<List<>> {
+struct Signature : Described<void> {
   static_assert(never<Function>,
-                "trunnion: the handler's parameter types cannot be told. Give a function, or a lambda with no `auto` parameter.");
+                "trunnion: the handler's parameter types cannot be told. Give a function, or a lambda with "
+                "no `auto` parameter.");
 };
 template <class Function>
 struct Signature<Function*, std::enable_if_t<std::is_function_v<Function>>>
-    : decltype(detail::split(std::declval<Function*>())) {};
+    : decltype(detail::split(std::declval<Function*>())){};
 template <class Function>
 struct Signature<Function, std::void_t<decltype(detail::split(&Function::operator()))>>
-    : decltype(detail::split(&Function::operator())) {};
+    : decltype(detail::split(&Function::operator())){};
 
 template <class T>
 T argument(trunnion_call* call, const std::string& pointer, Texts& texts) {
   trunnion_str json{};
-  if (!unless(TRUNNION_NOT_FOUND, call, trunnion_call_arg_json(call, str(pointer), &json))) json = str("null");
+  if (!unless(TRUNNION_NOT_FOUND, call, trunnion_call_arg_json(call, str(pointer), &json)))
+    json = str("null");
   try {
     return detail::read<T>(trimmed({json.ptr, json.len}), pointer, &texts);
   } catch (const Misread& error) {
@@ -131,6 +141,7 @@ class Typed<Function, List<Values...>> final : public Handler {
   static constexpr std::size_t count = sizeof...(Values);
   static constexpr bool takes_json = std::is_same_v<List<Values...>, List<Json>>;
   static constexpr bool takes_text = is_one_of<List<Values...>, List<std::string>, List<std::string_view>>;
+  using Result = typename Signature<Function>::Result;
   static std::vector<Shape> shapes() { return {Shape{schema_of<Values>, !is_a<Values, std::optional>}...}; }
 
   explicit Typed(Function function) : function_(std::move(function)) {}
@@ -146,7 +157,8 @@ class Typed<Function, List<Values...>> final : public Handler {
 
   struct Invocation {
     Invocation(Typed& self, Context& context, Values&&... values) {
-      if constexpr (Signature<Function>::takes_context) detail::respond(context, self.function_, std::move(values)..., context);
+      if constexpr (Signature<Function>::takes_context)
+        detail::respond(context, self.function_, std::move(values)..., context);
       else detail::respond(context, self.function_, std::move(values)...);
     }
   };
@@ -178,19 +190,26 @@ std::unique_ptr<Handler> typed(Function function) {
 // A handler of the one string at `pointer`.
 template <class Function>
 std::unique_ptr<Handler> of_text(Function function, const char* pointer) {
-  static_assert(Typed<Function>::takes_text,
-                "trunnion: this callback takes one std::string or std::string_view, and then optionally a Context&.");
+  static_assert(
+      Typed<Function>::takes_text,
+      "trunnion: this callback takes one std::string or std::string_view, and then optionally a Context&.");
   std::unique_ptr<Handler> handler = detail::typed(std::move(function));
   handler->pointers.emplace_back(pointer);
   return handler;
 }
+
+// Void is for a verifier that defers.
+template <class T>
+inline constexpr bool is_verdict = std::is_void_v<T> || has_dump<T>;
+template <class T>
+inline constexpr bool is_verdict<std::optional<T>> = has_dump<T>;
 
 // The ABI gives one `data` to as many as two callbacks.
 struct Handlers {
   std::unique_ptr<Handler> first, second;
 };
 
-template <std::unique_ptr<Handler> Handlers::*Which>
+template <std::unique_ptr<Handler> Handlers::* Which>
 trunnion_status enter(trunnion_call* call, void* data) noexcept {
   Lent<Handlers>::Use handlers(data);
   try {
@@ -237,7 +256,8 @@ class Deferred {
  private:
   friend class Context;
   struct Kept {
-    explicit Kept(trunnion_call* lent) noexcept : call(trunnion_call_retain(lent)), context(detail::Access::context(lent)) {}
+    explicit Kept(trunnion_call* lent) noexcept
+        : call(trunnion_call_retain(lent)), context(detail::Access::context(lent)) {}
     detail::Owned<trunnion_call> call;
     Context context;
   };
@@ -246,7 +266,7 @@ class Deferred {
 };
 
 inline Deferred Context::defer() {
-  Deferred deferred(call_);
+  auto deferred = Deferred(call_);
   deferred_.store(true, std::memory_order_relaxed);
   return deferred;
 }

@@ -72,15 +72,18 @@ class Json {
   explicit Json(std::string_view json) : text_(detail::trimmed(json)) {
     detail::Out<trunnion_string> ignored;
     if (trunnion_json_string(detail::str(json), {}, &ignored.value) == TRUNNION_INVALID_ARGUMENT)
-      throw Error(TRUNNION_INVALID_ARGUMENT, "the text is not JSON, or repeats a key. Json::of makes a string of any text");
+      throw Error(TRUNNION_INVALID_ARGUMENT,
+                  "the text is not JSON, or repeats a key. Json::of makes a string of any text");
   }
 
   // From a JSON library's value: anything whose dump() gives JSON text.
   template <class T, std::enable_if_t<std::conjunction_v<std::negation<std::is_same<T, Json>>,
-                                                         std::bool_constant<detail::has_dump<T>>>, int> = 0>
+                                                         std::bool_constant<detail::has_dump<T>>>,
+                                      int> = 0>
   Json(const T& value) : Json(std::string_view(std::string(value.dump()))) {}
 
-  // From a number, bool, text, nullptr, Json or anything with dump(), or a std::optional or std::vector of them.
+  // From a number, bool, text, nullptr, Json or anything with dump(), or a std::optional or std::vector of
+  // them.
   template <class T>
   static Json of(const T& value) {
     Json json;
@@ -136,15 +139,20 @@ inline Json trusted(const Out<trunnion_string>& out) { return trusted(trunnion_s
 inline std::string_view text_of(const Json& json) noexcept { return json.view(); }
 
 // Null is how a parameter is left out.
-inline trunnion_str unless_null(const Json& json) noexcept { return json.is_null() ? trunnion_str{} : str(text_of(json)); }
+inline trunnion_str unless_null(const Json& json) noexcept {
+  return json.is_null() ? trunnion_str{} : str(text_of(json));
+}
 
 struct Misread : Error {
   Misread(trunnion_status code, const std::string& place, const std::string& rule)
-      : Error(code, "the JSON value " + (place.empty() ? "" : "at " + place + " ") + rule), pointer(place), message(rule) {}
+      : Error(code, "the JSON value " + (place.empty() ? "" : "at " + place + " ") + rule),
+        pointer(place),
+        message(rule) {}
   std::string pointer, message;
 };
 
-inline void expect(std::string_view json, std::string_view starts, const std::string& pointer, const char* type) {
+inline void expect(std::string_view json, std::string_view starts, const std::string& pointer,
+                   const char* type) {
   if (starts.find(json[0]) != starts.npos) return;
   if (json == "null") throw Misread(TRUNNION_NOT_FOUND, pointer, "is absent or null");
   throw Misread(TRUNNION_WRONG_TYPE, pointer, std::string("must be ") + type);
@@ -157,19 +165,22 @@ inline std::string read_string(std::string_view json, const std::string& pointer
 }
 
 // Gives the integer modulo 2 to the 64th.
-inline std::uint64_t read_integer(std::string_view json, const std::string& pointer, std::int64_t least, std::uint64_t most) {
+inline std::uint64_t read_integer(std::string_view json, const std::string& pointer, std::int64_t least,
+                                  std::uint64_t most) {
   expect(json, "-0123456789", pointer, "a number");
   Decimal number(json);
   std::optional<std::uint64_t> magnitude = number.magnitude();
   if (magnitude && *magnitude <= (number.negative ? 0 - static_cast<std::uint64_t>(least) : most))
     return number.negative ? 0 - *magnitude : *magnitude;
-  throw Misread(TRUNNION_OUT_OF_RANGE, pointer, "must be an integer from " + spell(least) + " to " + spell(most));
+  throw Misread(TRUNNION_OUT_OF_RANGE, pointer,
+                "must be an integer from " + spell(least) + " to " + spell(most));
 }
 
-inline double read_real(std::string_view json, const std::string& pointer, long double most) {
+inline double read_real(std::string_view json, const std::string& pointer, bool is_float) {
   expect(json, "-0123456789", pointer, "a number");
   std::optional<double> value = to_double(json);
-  if (value && static_cast<long double>(std::fabs(*value)) <= most) return *value;
+  // The greatest float is spelt as a number a little above it. From this one on, rounding gives infinity.
+  if (value && (!is_float || std::fabs(*value) < 0x1.ffffffp127)) return *value;
   throw Misread(TRUNNION_OUT_OF_RANGE, pointer, "must be a number that floating point can hold");
 }
 
@@ -184,7 +195,7 @@ T read(std::string_view json, [[maybe_unused]] const std::string& pointer, [[may
     using Limits = std::numeric_limits<T>;
     return static_cast<T>(read_integer(json, pointer, (Limits::min)(), (Limits::max)()));
   } else if constexpr (std::is_floating_point_v<T>) {
-    return static_cast<T>(read_real(json, pointer, (std::numeric_limits<T>::max)()));
+    return static_cast<T>(read_real(json, pointer, std::is_same_v<T, float>));
   } else if constexpr (std::is_same_v<T, std::string>) {
     return read_string(json, pointer);
   } else if constexpr (std::is_same_v<T, std::string_view>) {
@@ -196,12 +207,14 @@ T read(std::string_view json, [[maybe_unused]] const std::string& pointer, [[may
     expect(json, "[", pointer, "an array");
     T items;
     for (Parts parts(json); !parts.done();)
-      items.push_back(detail::read<typename T::value_type>(parts.next(), pointer + "/" + std::to_string(items.size()), texts));
+      items.push_back(detail::read<typename T::value_type>(
+          parts.next(), pointer + "/" + std::to_string(items.size()), texts));
     return items;
   } else {
-    static_assert(never<T>,
-                  "trunnion: this type cannot be read from JSON. Use an integer, floating point, bool, std::string, "
-                  "std::string_view, Json, or a std::optional or std::vector of these.");
+    static_assert(
+        never<T>,
+        "trunnion: this type cannot be read from JSON. Use an integer, floating point, bool, std::string, "
+        "std::string_view, Json, or a std::optional or std::vector of these.");
   }
 }
 
@@ -233,9 +246,10 @@ void write(std::string& out, [[maybe_unused]] const T& value) {
     }
     out += ']';
   } else {
-    static_assert(never<T>,
-                  "trunnion: this type cannot be written as JSON. Use a number, bool, text, Json, or a std::optional "
-                  "or std::vector of these; or give it a dump() that returns JSON text.");
+    static_assert(
+        never<T>,
+        "trunnion: this type cannot be written as JSON. Use a number, bool, text, Json, or a std::optional "
+        "or std::vector of these; or give it a dump() that returns JSON text.");
   }
 }
 
@@ -248,9 +262,11 @@ struct Value {
 
 // The members of both objects. Those of `over` win.
 inline Json merged(const Json& under, const Json& over) {
-  std::vector<Json::Member> members;
-  std::vector<Json::Member> winners = over.is_null() ? members : over.members();
-  for (Json::Member& member : under.is_null() ? members : under.members()) {
+  auto members_of = [](const Json& json) {
+    return json.is_null() ? std::vector<Json::Member>() : json.members();
+  };
+  std::vector<Json::Member> members, winners = members_of(over);
+  for (Json::Member& member : members_of(under)) {
     bool is_beaten = false;
     for (const Json::Member& winner : winners) is_beaten = is_beaten || winner.key == member.key;
     if (!is_beaten) members.push_back(std::move(member));

@@ -33,13 +33,15 @@ inline Json as_messages(const Json& messages) {
 // A form for the user to fill in, as a JSON Schema without nesting.
 struct Elicit : detail::Question {
   Elicit(std::string_view message, const Json& schema, const detail::Approvers& approvers = {})
-      : Question("elicitation/create", Json::object({{"message", message}, {"requestedSchema", schema}}), approvers) {}
+      : Question("elicitation/create", Json::object({{"message", message}, {"requestedSchema", schema}}),
+                 approvers) {}
 };
 
 // A page for the user to open. Accepting shows consent, and not that anything was done there.
 struct ElicitUrl : detail::Question {
   ElicitUrl(std::string_view message, std::string_view url, const detail::Approvers& approvers = {})
-      : Question("elicitation/create", Json::object({{"mode", "url"}, {"message", message}, {"url", url}}), approvers) {}
+      : Question("elicitation/create", Json::object({{"mode", "url"}, {"message", message}, {"url", url}}),
+                 approvers) {}
 };
 
 // A request to the client's model: text from the user, or the protocol's messages as Json. `options` are
@@ -55,7 +57,8 @@ struct Sample : detail::Question {
 
 // A request for the client's roots.
 struct ListRoots : detail::Question {
-  explicit ListRoots(const detail::Approvers& approvers = {}) : Question("roots/list", Json::object({}), approvers) {}
+  explicit ListRoots(const detail::Approvers& approvers = {})
+      : Question("roots/list", Json::object({}), approvers) {}
 };
 
 struct ElicitationResult {

@@ -12,7 +12,8 @@ namespace trunnion {
 struct Bytes {
   template <class Container, class = decltype(std::declval<const Container&>().data())>
   Bytes(const Container& bytes) : Bytes(bytes.data(), bytes.size()) {
-    static_assert(sizeof(*bytes.data()) == 1, "trunnion: these elements are not bytes. Use Bytes(pointer, size).");
+    static_assert(sizeof(*bytes.data()) == 1,
+                  "trunnion: these elements are not bytes. Use Bytes(pointer, size).");
   }
   Bytes(const void* first, std::size_t size) {
     if (size) data.assign(static_cast<const char*>(first), size);
@@ -38,14 +39,17 @@ namespace detail {
 struct Block {
   template <class T, std::enable_if_t<is_text<T>(), int> = 0>
   Block(const T& text) : data(std::string_view(text)) {}
-  Block(Image image) : kind(Kind::image), data(std::move(image.data)), mime_type(std::move(image.mime_type)) {}
-  Block(Audio audio) : kind(Kind::audio), data(std::move(audio.data)), mime_type(std::move(audio.mime_type)) {}
+  Block(Image image)
+      : kind(Kind::image), data(std::move(image.data)), mime_type(std::move(image.mime_type)) {}
+  Block(Audio audio)
+      : kind(Kind::audio), data(std::move(audio.data)), mime_type(std::move(audio.mime_type)) {}
   Block(const Json& block) : kind(Kind::json), data(text_of(block)) {}
 
   trunnion_status add_to(trunnion_call* call) const noexcept {
     if (kind == Kind::image) return trunnion_call_add_image(call, data.data(), data.size(), str(mime_type));
     if (kind == Kind::audio) return trunnion_call_add_audio(call, data.data(), data.size(), str(mime_type));
-    return kind == Kind::json ? trunnion_call_add_content(call, str(data)) : trunnion_call_add_text(call, str(data));
+    return kind == Kind::json ? trunnion_call_add_content(call, str(data))
+                              : trunnion_call_add_text(call, str(data));
   }
 
   enum class Kind { text, image, audio, json } kind = Kind::text;

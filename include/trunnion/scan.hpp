@@ -43,7 +43,8 @@ class Parts {
 
 inline std::string quote(std::string_view text) {
   Out<trunnion_string> out;
-  if (trunnion_status status = trunnion_json_quote(str(text), &out.value)) throw Error(status, "the text is not UTF-8");
+  if (trunnion_status status = trunnion_json_quote(str(text), &out.value))
+    throw Error(status, "the text is not UTF-8");
   return copy(out);
 }
 
@@ -63,20 +64,20 @@ inline std::string step_to(std::string_view key) {
 }
 
 inline std::string_view child(std::string_view json, std::string_view step) {
-  std::string_view match = "null";
-  if (json[0] != '{' && json[0] != '[') return match;
+  if (json[0] != '{' && json[0] != '[') return "null";
   Parts parts(json);
   for (std::size_t index = 0; !parts.done(); ++index) {
     std::optional<std::string> key = json[0] == '{' ? unquote(parts.next()) : std::to_string(index);
     std::string_view value = parts.next();
     if (key && step_to(*key) == step) return value;
   }
-  return match;
+  return "null";
 }
 
 // The value at a JSON Pointer, or null.
 inline std::string_view find(std::string_view json, std::string_view pointer) {
-  if (!pointer.empty() && pointer[0] != '/') throw Error(TRUNNION_INVALID_ARGUMENT, "a JSON Pointer begins with a slash");
+  if (!pointer.empty() && pointer[0] != '/')
+    throw Error(TRUNNION_INVALID_ARGUMENT, "a JSON Pointer begins with a slash");
   while (!pointer.empty()) {
     std::string_view step = pointer.substr(0, pointer.find('/', 1));
     json = child(json, step);
@@ -114,7 +115,8 @@ struct Decimal {
     if (exponent < 0 || exponent > 20) return std::nullopt;
     std::string whole = "0" + digits + std::string(static_cast<std::size_t>(exponent), '0');
     std::uint64_t value = 0;
-    if (std::from_chars(whole.data(), whole.data() + whole.size(), value).ec != std::errc()) return std::nullopt;
+    if (std::from_chars(whole.data(), whole.data() + whole.size(), value).ec != std::errc())
+      return std::nullopt;
     return value;
   }
 

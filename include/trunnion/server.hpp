@@ -28,6 +28,10 @@ class Server {
   void add_tool(const Definition& definition, Handler handler) {
     add<0>(Kind::tool, definition, nullptr, std::move(handler));
   }
+  template <class Handler>
+  void add_tool(const Definition& definition, detail::NoNames, Handler handler) {
+    add_tool(definition, std::move(handler));
+  }
 
   // A URI with braces is a template, whose variables are the arguments. Its `name` is by default the URI.
   template <class Handler, std::size_t N>
@@ -38,6 +42,10 @@ class Server {
   void add_resource(const Definition& definition, Handler handler) {
     add<0>(Kind::resource, definition, nullptr, std::move(handler));
   }
+  template <class Handler>
+  void add_resource(const Definition& definition, detail::NoNames, Handler handler) {
+    add_resource(definition, std::move(handler));
+  }
 
   template <class Handler, std::size_t N>
   void add_prompt(const Definition& definition, const Parameter (&parameters)[N], Handler handler) {
@@ -46,6 +54,10 @@ class Server {
   template <class Handler>
   void add_prompt(const Definition& definition, Handler handler) {
     add<0>(Kind::prompt, definition, nullptr, std::move(handler));
+  }
+  template <class Handler>
+  void add_prompt(const Definition& definition, detail::NoNames, Handler handler) {
+    add_prompt(definition, std::move(handler));
   }
 
   // A JSON-RPC method of your own, which returns an object.
@@ -56,6 +68,10 @@ class Server {
   template <class Handler>
   void add_method(const Definition& definition, Handler handler) {
     add<0>(Kind::method, definition, nullptr, std::move(handler));
+  }
+  template <class Handler>
+  void add_method(const Definition& definition, detail::NoNames, Handler handler) {
+    add_method(definition, std::move(handler));
   }
 
   // `target` has `prompt` or `uriTemplate`, and `argument`; what it leaves out, it serves all of. The handler
@@ -72,9 +88,15 @@ class Server {
   bool remove_method(std::string_view name) { return take_out(trunnion_server_remove_method, name); }
 
   // Adding and removing tell the clients by themselves.
-  void notify_tools_changed() { detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_TOOL)); }
-  void notify_resources_changed() { detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_RESOURCE)); }
-  void notify_prompts_changed() { detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_PROMPT)); }
+  void notify_tools_changed() {
+    detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_TOOL));
+  }
+  void notify_resources_changed() {
+    detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_RESOURCE));
+  }
+  void notify_prompts_changed() {
+    detail::check(trunnion_server_notify_list_changed(raw(), TRUNNION_KIND_PROMPT));
+  }
   void notify_resource_updated(std::string_view uri) {
     detail::check(trunnion_server_notify_resource_updated(raw(), detail::str(uri)));
   }
@@ -84,7 +106,8 @@ class Server {
   template <class Hook>
   void add_hook(Hook hook) {
     static_assert(std::is_void_v<std::invoke_result_t<Hook&, Context&>>,
-                  "trunnion: a hook's result would be ignored. Return nothing, and throw RefusedError to stop the call.");
+                  "trunnion: a hook's result would be ignored. Return nothing, and throw RefusedError to "
+                  "stop the call.");
     set(trunnion_server_add_hook, detail::plain(std::move(hook)));
   }
 
@@ -92,6 +115,8 @@ class Server {
   // principal, with at least a subject or a clientId, or nothing for a bad token (401). An exception is 503.
   template <class Verifier>
   void set_token_verifier(Verifier verifier) {
+    static_assert(detail::is_verdict<typename detail::Typed<Verifier>::Result>,
+                  "trunnion: a verifier gives the principal or nothing. Return a std::optional<Json>.");
     set(trunnion_server_set_token_verifier, detail::of_text(std::move(verifier), "/input"));
   }
 
@@ -99,14 +124,17 @@ class Server {
   // token that `seal` did not make.
   template <class Seal, class Unseal>
   void set_state_codec(Seal seal, Unseal unseal) {
-    void* data = Data::make({detail::of_text(std::move(seal), "/input"), detail::of_text(std::move(unseal), "/input")});
+    void* data = Data::make(
+        {detail::of_text(std::move(seal), "/input"), detail::of_text(std::move(unseal), "/input")});
     detail::attempt(trunnion_server_set_state_codec, raw(), first, second, data, Data::finalize);
   }
 
   // hook(Context&) gives a std::optional<std::string>: whom state and handles are bound to, or nobody.
   template <class Hook>
   void set_state_principal(Hook hook) {
-    auto answer = [own = std::move(hook)](Context& context) mutable { detail::respond(context, own, context); };
+    auto answer = [own = std::move(hook)](Context& context) mutable {
+      detail::respond(context, own, context);
+    };
     set(trunnion_server_set_state_principal, detail::plain(std::move(answer)));
   }
 
@@ -123,10 +151,14 @@ class Server {
   // These two serve until the input ends, or a signal or `stop` comes. See trunnion_server_run_stdio for
   // what they do to signals and to a process that outlives its client.
   void run_stdio() { detail::attempt(trunnion_server_run_stdio, raw()); }
-  void run_http(std::string_view address = {}) { detail::attempt(trunnion_server_run_http, raw(), detail::str(address)); }
+  void run_http(std::string_view address = {}) {
+    detail::attempt(trunnion_server_run_http, raw(), detail::str(address));
+  }
 
   // These two begin to serve, and return. Unless `workers` is set, call `dispatch` from your own loop.
-  void start(std::string_view address) { detail::attempt(trunnion_server_start, raw(), detail::str(address)); }
+  void start(std::string_view address) {
+    detail::attempt(trunnion_server_start, raw(), detail::str(address));
+  }
   void start_stdio() { detail::attempt(trunnion_server_start_stdio, raw()); }
 
   // The port on which HTTP is being served, or 0.
@@ -155,11 +187,15 @@ class Server {
   template <class Wake>
   void set_wake_callback(Wake wake) {
     using Own = detail::Lent<Wake>;
-    trunnion_wake_callback enter = [](void* data) noexcept { detail::contain([&] { (*typename Own::Use(data))(); }); };
-    detail::attempt(trunnion_server_set_wake_callback, raw(), enter, Own::make(std::move(wake)), Own::finalize);
+    trunnion_wake_callback enter = [](void* data) noexcept {
+      detail::contain([&] { (*typename Own::Use(data))(); });
+    };
+    detail::attempt(trunnion_server_set_wake_callback, raw(), enter, Own::make(std::move(wake)),
+                    Own::finalize);
   }
 
-  // The calls in flight, oldest first: an array of {id, kind, name, requestId, protocolVersion, state, elapsed, taskId}.
+  // The calls in flight, oldest first: an array of {id, kind, name, requestId, protocolVersion, state,
+  // elapsed, taskId}.
   Json calls() const {
     detail::Out<trunnion_string> out;
     detail::check(trunnion_server_calls(raw(), &out.value));
@@ -188,21 +224,25 @@ class Server {
   template <std::size_t N, class Handler>
   void add(Kind kind, const Definition& definition, const Parameter* parameters, Handler handler) {
     using Typed = detail::Typed<Handler>;
-    static_assert(N == Typed::count || (N == 0 && Typed::takes_json),
-                  "trunnion: the number of names is not the number of the handler's parameters. Give one name for each "
-                  "but the Context&, as in add_tool(\"add\", {\"a\", \"b\"}, handler).");
-    bind(kind, definition, parameters, N ? Typed::shapes() : std::vector<detail::Shape>(), detail::typed(std::move(handler)));
+    static_assert(
+        N == Typed::count || (N == 0 && Typed::takes_json),
+        "trunnion: the number of names is not the number of the handler's parameters. Give one name for each "
+        "but the Context&, as in add_tool(\"add\", {\"a\", \"b\"}, handler).");
+    bind(kind, definition, parameters, N ? Typed::shapes() : std::vector<detail::Shape>(),
+         detail::typed(std::move(handler)));
   }
 
-  void bind(Kind kind, const Definition& definition, const Parameter* parameters, const std::vector<detail::Shape>& shapes,
-            std::unique_ptr<detail::Handler> handler) {
+  void bind(Kind kind, const Definition& definition, const Parameter* parameters,
+            const std::vector<detail::Shape>& shapes, std::unique_ptr<detail::Handler> handler) {
     std::vector<Json::Member> properties, defaults;
     std::vector<std::string> required;
     for (const detail::Shape& shape : shapes) {
       const Parameter& parameter = *parameters++;
       for (const Json::Member& earlier : properties)
-        if (earlier.key == parameter.name_) throw Error(TRUNNION_INVALID_DEFINITION, "two parameters are named " + earlier.key);
-      properties.emplace_back(parameter.name_, detail::merged(detail::trusted(shape.schema()), parameter.keywords_));
+        if (earlier.key == parameter.name_)
+          throw Error(TRUNNION_INVALID_DEFINITION, "two parameters are named " + earlier.key);
+      properties.emplace_back(parameter.name_,
+                              detail::merged(detail::trusted(shape.schema()), parameter.keywords_));
       if (shape.required) required.push_back(parameter.name_);
       handler->pointers.push_back(detail::step_to(parameter.name_));
     }
@@ -223,13 +263,15 @@ class Server {
       handlers.second = detail::plain([test = definition.visible_](Context& context) {
         detail::respond(context, test, context.principal());
       });
-    define(kind, detail::merged(fields, Json::object({{key, definition.name_}})), definition.flags_, std::move(handlers));
+    define(kind, detail::merged(fields, Json::object({{key, definition.name_}})), definition.flags_,
+           std::move(handlers));
   }
 
   void define(Kind kind, const Json& definition, std::uint32_t flags, detail::Handlers handlers) {
     trunnion_handler visible = handlers.second ? second : nullptr;
-    detail::attempt(trunnion_server_define, raw(), static_cast<trunnion_kind>(kind), detail::str(detail::text_of(definition)),
-                    first, visible, flags, Data::make(std::move(handlers)), Data::finalize);
+    detail::attempt(trunnion_server_define, raw(), static_cast<trunnion_kind>(kind),
+                    detail::str(detail::text_of(definition)), first, visible, flags,
+                    Data::make(std::move(handlers)), Data::finalize);
   }
 
   void set(decltype(&trunnion_server_add_hook) setter, std::unique_ptr<detail::Handler> handler) {
@@ -251,7 +293,9 @@ template <class Logger>
 void set_logger(Logger logger) {
   using Own = detail::Lent<Logger>;
   trunnion_log_callback enter = [](trunnion_level level, trunnion_str message, void* data) noexcept {
-    detail::contain([&] { (*typename Own::Use(data))(static_cast<Level>(level), std::string_view(message.ptr, message.len)); });
+    detail::contain([&] {
+      (*typename Own::Use(data))(static_cast<Level>(level), std::string_view(message.ptr, message.len));
+    });
   };
   trunnion_set_logger(enter, Own::make(std::move(logger)), Own::finalize);
 }
