@@ -152,7 +152,7 @@ HANDLER(malformed_round) {
   return TRUNNION_OK;
 }
 
-// LOGS failed
+// LOGS the input requests must be a json object
 CASE(a_malformed_round_is_a_bug) {
   set_up(NONE, malformed_round);
   LACKS(call_with("{}"), "input_required");
@@ -234,7 +234,8 @@ CASE(a_question_that_the_client_cannot_answer_fails_its_request) {
   HAS(call_with("{}"), "requiredCapabilities");
   trunnion_client_free(client);
   OK(trunnion_client_new(server, J({"capabilities": {"elicitation": {}}}), &client, NULL));
-  HAS(call_with("{}"), "the client has no callback; set one with trunnion_client_set_question_callback");
+  HAS(call_with("{}"), "-32601 No answer to elicitation/create: the client has no callback; set one with"
+                       " trunnion_client_set_question_callback");
 }
 
 HANDLER(read_values) {
