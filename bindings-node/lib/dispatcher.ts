@@ -44,7 +44,9 @@ export class Dispatcher {
   readonly auditFeed: object | undefined;
   readonly mount = new Mount(this);
   readonly #handlers = new Map<number, Handler>();
-  /** Running tasks and mounted calls outlast their requests, so each holds the loop while anything is served. */
+  /**
+   * Running tasks and mounted calls outlast their requests, so each holds the loop while anything is served.
+   */
   readonly #holding = new Set<Call>();
   readonly #tickets = new Map<number, (value: string | null, error?: string) => void>();
   readonly #endpoints = new Map<number, OpenEndpoint>();

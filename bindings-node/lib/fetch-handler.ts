@@ -55,7 +55,10 @@ export async function serveFetch(mount: Mount, request: Request, options?: Fetch
   );
 }
 
-/** The response has its length, so the client can read it. To end it before the request might close the socket. */
+/**
+ * The response has its length, so the client can read it. To end it before the request might close the
+ * socket.
+ */
 function refusalOf(exchange: Exchange, data: Uint8Array): ReadableStream<Uint8Array> {
   const discarded = exchange.discardBody();
   return new ReadableStream({

@@ -27,7 +27,9 @@ export class Journal {
     return this.#steps.size > 0 && this.engine.isSuspended(this.call);
   }
 
-  /** A method whose promise the handler has forgotten. A suspension may cut a handler off before its `await`. */
+  /**
+   * A method whose promise the handler has forgotten. A suspension may cut a handler off before its `await`.
+   */
   get forgotten(): string | undefined {
     const [method] = this.#unawaited.values();
     return method && !this.engine.isSuspended(this.call) ? method : undefined;
