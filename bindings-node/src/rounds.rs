@@ -48,7 +48,9 @@ impl Engine {
         ttl: Option<f64>,
     ) -> Result<Eventual> {
         let mut options = HandleOptions::default().once(once);
-        options.ttl = ttl.map(Duration::try_from_secs_f64).transpose().map_err(thrown)?;
+        if let Some(ttl) = ttl {
+            options = options.ttl(Duration::try_from_secs_f64(ttl).map_err(thrown)?);
+        }
         self.with_handles(call, |call| call.handle_seal(&scope, &value, options), |handle| handle.map(Some))
     }
 

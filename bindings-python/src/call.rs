@@ -181,8 +181,9 @@ impl Call {
 
     fn handle_seal(&self, scope: &str, value: &Text<'_>, ttl: Option<f64>, once: bool) -> PyResult<Later> {
         let mut options = HandleOptions::default().once(once);
-        let ttl = ttl.map(Duration::try_from_secs_f64).transpose();
-        options.ttl = ttl.map_err(|fault| PyValueError::new_err(format!("ttl: {fault}")))?;
+        if let Some(ttl) = ttl.map(Duration::try_from_secs_f64) {
+            options = options.ttl(ttl.map_err(|fault| PyValueError::new_err(format!("ttl: {fault}")))?);
+        }
         Ok(Later::new(self.call.handle_seal(scope, &escaped(value)?, options), unless_refused))
     }
 

@@ -15,7 +15,7 @@ WEAK_KEY = base64url(bytes.fromhex("302a300506032b657003210001") + bytes(31))
     ("options", "complaint"),
     [
         ({"id": " "}, "envelope.id must be"),
-        ({"format": "cbor"}, "envelope.format must be json, compact or binary"),
+        ({"format": "cbor"}, "envelope.format: unknown variant `cbor`, expected one of `json`, `compact`"),
         ({"format": "binary"}, "envelope.format must be json or compact on stdio"),
         ({"max_ttl": 86_401}, "envelope.max_ttl must be"),
         ({"require_signature": False}, "unknown option"),

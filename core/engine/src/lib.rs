@@ -5,6 +5,7 @@
 #![cfg_attr(windows, deny(unsafe_code))]
 #![warn(missing_docs)]
 
+#[warn(missing_debug_implementations)]
 mod api;
 mod auth;
 mod budget;
@@ -32,17 +33,19 @@ mod store;
 mod subscriptions;
 mod system;
 mod tasks;
+mod text;
 mod trace;
 mod transport;
+mod url;
 
 #[cfg(feature = "schemars")]
 pub use api::Json;
 pub use api::{
-    Arguments, Builder, Client, ClientError, Completion, Content, Context, Elicited, Error, Handles,
-    InputRequired, IntoOutput, Listener, Message, Method, Next, Prompt, Question, Resource, Response, Result,
-    Server, Service, Task, TaskEvent, Tool, ToolResult,
+    Arguments, Client, ClientBuilder, ClientError, CompletionRequest, Content, Context, Elicited, Error,
+    Handles, InputRequired, IntoOutput, Listener, Message, Method, Next, Prompt, Question, Resource,
+    Response, Result, Schema, Server, ServerBuilder, Service, StoreError, Task, TaskEvent, Tool, ToolResult,
 };
-pub use call::{CallInfo, CallState, CancelReason, Kind};
+pub use call::{CallInfo, CallKind, CallState, CancelReason};
 pub use config::Config;
 pub use error::{SetupError, SetupErrorKind};
 pub use principal::Principal;

@@ -18,11 +18,11 @@ const LONGEST_LIFE: Duration = Duration::from_secs(1 << 30);
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Principal {
-    /// The user. A program that acts for itself may have only a `client_id`.
+    /// The user; by default the claim `sub`. A program that acts for itself may have only a `client_id`.
     pub subject: Option<String>,
     /// The organization that the caller is in.
     pub tenant: Option<String>,
-    /// Who vouches for the caller.
+    /// Who vouches for the caller; by default the claim `iss`.
     pub issuer: Option<String>,
     /// The program that is calling.
     pub client_id: Option<String>,
@@ -64,7 +64,20 @@ impl Principal {
         serde_json::from_str::<Self>(text).map_err(|fault| fault.to_string())?.checked()
     }
 
-    pub(crate) fn checked(self) -> Result<Self, String> {
+    /// A verifier's verdict on `token`. The token is left out, since a task's principal is written to the store.
+    pub(crate) fn verified(self, token: &str) -> Result<Self, String> {
+        let mut principal = self.checked()?;
+        principal.claims.retain(|_, value| value != token);
+        Ok(principal)
+    }
+
+    /// Falls back on the claims `sub` and `iss`. Without that, all the users of one client could be one owner.
+    pub(crate) fn checked(mut self) -> Result<Self, String> {
+        for (member, claim) in [(&mut self.subject, "sub"), (&mut self.issuer, "iss")] {
+            if member.is_none() {
+                *member = name_in(&self.claims, claim)?;
+            }
+        }
         match self.subject.as_ref().or(self.client_id.as_ref()) {
             Some(name) if !name.is_empty() => Ok(self),
             _ => Err("it needs a subject or a clientId".into()),
@@ -101,6 +114,16 @@ impl Principal {
             None => json!([self.client_id, self.issuer, self.subject]),
         }
         .to_string()
+    }
+}
+
+/// The name that a claim gives, as text or as an integer. An empty one is none.
+pub(crate) fn name_in(claims: &Map<String, Value>, claim: &str) -> Result<Option<String>, String> {
+    match claims.get(claim) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+        Some(Value::Number(number)) if !number.is_f64() => Ok(Some(number.to_string())),
+        Some(_) => Err(format!("its claim {claim} must be text or an integer")),
     }
 }
 

@@ -162,23 +162,9 @@ pub fn show_log(show: impl Fn(&str) + Send + Sync + 'static) {
     })));
 }
 
-/// The result, as JSON text. Dropping the future cancels the request.
-pub async fn request(client: &Client, method: &str, params: &str) -> host::Answer {
-    struct CancelOnDrop<'c>(&'c Client, u64);
-    impl Drop for CancelOnDrop<'_> {
-        fn drop(&mut self) {
-            self.0.cancel(self.1);
-        }
-    }
-    let (answered, answer) = oneshot::channel();
-    let _unless_answered =
-        CancelOnDrop(client, client.request(method, params, |said| _ = answered.send(said)));
-    answer.await.expect("the engine always calls back")
-}
-
 /// The entries under `key` of all of a list's pages, as a JSON array, or `None` if the server has no such list.
 pub async fn list(client: &Client, method: &str, key: &str) -> Result<Option<String>> {
-    match request(client, method, "{}").await {
+    match client.call(method, "{}").await {
         Ok(result) => Ok(Raw::scanned(&result).given(key).map(|entries| entries.text().into())),
         Err(error) if error.code == host::METHOD_NOT_FOUND => Ok(None),
         Err(error) => Err(error.into()),

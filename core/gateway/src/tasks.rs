@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use trunnion::host::json::{Object, Raw};
-use trunnion::host::{self, MAX_PAGE, Operator, Page};
+use trunnion::host::{self, MAX_PAGE, Operator, Page, TASK_STATUSES};
 
 use crate::failure::{Failure, Result, Status};
 use crate::files::Files;
@@ -16,8 +16,6 @@ Examples:
   trunnion tasks list --store sqlite:tasks.db --status input_required
   trunnion tasks show ID --store env:DATABASE_URL
   trunnion tasks cancel ID --config server.toml";
-
-const STATUSES: [&str; 5] = ["working", "input_required", "completed", "failed", "cancelled"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,7 +41,7 @@ enum Action {
     #[command(after_help = EXAMPLES)]
     List {
         /// Only the tasks with this status
-        #[arg(long, value_parser = STATUSES)]
+        #[arg(long, value_parser = TASK_STATUSES)]
         status: Option<String>,
         /// The most tasks on this page
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..=MAX_PAGE as i64))]

@@ -86,7 +86,7 @@ impl RpcError {
         Self::new(INTERNAL_ERROR, "Internal error")
     }
 
-    pub fn header_mismatch(message: impl Into<String>) -> Self {
+    pub(crate) fn header_mismatch(message: impl Into<String>) -> Self {
         Self::new(HEADER_MISMATCH, message).with_status(400)
     }
 

@@ -1,4 +1,6 @@
 //! The severities of log messages sent to clients.
+//!
+//! `trunnion` exports [`Level`], so that type and its methods are stable, unlike the rest of this crate.
 
 /// The severity of a log message, least severe first, as in syslog.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -123,7 +123,7 @@ impl Method {
     }
 
     /// For the utility methods, the members of `params` besides `_meta` that strict mode admits.
-    pub fn strict_members(self) -> Option<&'static [&'static str]> {
+    pub(crate) fn strict_members(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Ping | Self::Discover => Some(&[]),
             Self::SetLevel => Some(&["level"]),

@@ -145,3 +145,13 @@ fn begin(text: &mut String) -> Object<'_> {
     message.json("jsonrpc", r#""2.0""#);
     message
 }
+
+/// A content block of type `image` or `audio`, as JSON text.
+pub fn media_block(kind: &str, data: &[u8], mime_type: &str) -> String {
+    use base64::prelude::{BASE64_STANDARD, Engine as _};
+    Object::build(|block| {
+        block.string("type", kind);
+        block.string("data", &BASE64_STANDARD.encode(data));
+        block.string("mimeType", mime_type);
+    })
+}

@@ -49,7 +49,7 @@ impl Revision {
     }
 
     /// Whether an error for an unreadable id says `"id": null` instead of leaving it out.
-    pub fn has_null_ids(self) -> bool {
+    pub(crate) fn has_null_ids(self) -> bool {
         self < Self::V2025_11_25
     }
 

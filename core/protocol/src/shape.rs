@@ -83,7 +83,7 @@ impl Shape {
     }
 }
 
-pub fn copy_list<'a>(
+fn copy_list<'a>(
     out: &mut String,
     list: Raw<'a>,
     mut copy_item: impl FnMut(&mut String, Raw<'a>) -> Result<(), Misfit>,

@@ -6,7 +6,11 @@ mod access;
 #[path = "../../../core/engine/src/client/oauth/challenge.rs"]
 mod challenge;
 #[path = "../../../core/engine/src/transport/http/link.rs"]
+#[allow(dead_code)]
 mod link;
+#[path = "../../../core/engine/src/transport/http/route.rs"]
+#[allow(dead_code)]
+mod route;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -133,5 +137,5 @@ fn headers(names: &[&'static str], lines: &[u8]) -> HeaderMap {
 
 fn link(peer: [u8; 4]) -> Link {
     let (peer, allowed_host) = (Some(peer.into()), OnceLock::new());
-    Link { peer, on_loopback: true, is_tls: false, certificate: None, allowed_host }
+    Link { peer, on_loopback: true, is_tls: false, certificate: None, allowed_host, route: route::Route::Own }
 }

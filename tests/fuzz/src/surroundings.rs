@@ -1,7 +1,7 @@
 //! What the engine's parsers expect to find at the root of their crate. Instrumenting the whole engine would take long.
 #![allow(dead_code)]
 
-#[path = "../../../core/engine/src/net/url.rs"]
+#[path = "../../../core/engine/src/url.rs"]
 pub mod net;
 #[path = "../../../core/engine/src/principal.rs"]
 pub mod principal;
@@ -12,6 +12,10 @@ pub mod config {
     mod seconds;
 
     pub(crate) use self::http::{Http, network};
+}
+
+pub mod auth {
+    pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 }
 
 pub mod host {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
-use trunnion_protocol::json::{self, Raw};
+use trunnion_protocol::json::{self, Object, Raw};
 
 use super::Error;
 
@@ -20,27 +20,29 @@ impl<T: DeserializeOwned + sealed::Sealed + Send + 'static> Arguments for T {}
 pub(super) type Reader<A> = fn(Raw<'_>) -> Result<A, Error>;
 
 mod sealed {
+    /// A bound brings its function into scope, so that has a name which no trait of a user's has.
     pub trait Sealed {
-        fn schema() -> serde_json::Value;
+        #[doc(hidden)]
+        fn __trunnion_schema() -> serde_json::Value;
     }
 
     #[cfg(feature = "schemars")]
     impl<T: schemars::JsonSchema> Sealed for T {
-        fn schema() -> serde_json::Value {
+        fn __trunnion_schema() -> serde_json::Value {
             super::derive_schema::<T>(schemars::generate::SchemaSettings::draft2020_12().for_deserialize())
         }
     }
 
     #[cfg(not(feature = "schemars"))]
     impl Sealed for () {
-        fn schema() -> serde_json::Value {
+        fn __trunnion_schema() -> serde_json::Value {
             serde_json::json!({"type": "null"})
         }
     }
 
     #[cfg(not(feature = "schemars"))]
     impl Sealed for serde_json::Value {
-        fn schema() -> serde_json::Value {
+        fn __trunnion_schema() -> serde_json::Value {
             serde_json::json!({})
         }
     }
@@ -65,7 +67,7 @@ pub(super) fn describe<A: Arguments>() -> (Option<String>, Reader<A>) {
     static DERIVED: Mutex<BTreeMap<TypeId, Takes>> = Mutex::new(BTreeMap::new());
     let known = DERIVED.lock().get(&TypeId::of::<A>()).cloned();
     let takes = known.unwrap_or_else(|| {
-        let takes = Takes::of(A::schema());
+        let takes = Takes::of(A::__trunnion_schema());
         DERIVED.lock().insert(TypeId::of::<A>(), takes.clone());
         takes
     });
@@ -93,8 +95,32 @@ impl Takes {
         };
         // An enum's schema is only a list of alternatives.
         keywords.entry("type").or_insert("object".into());
-        Self::Schema(schema.to_string())
+        Self::Schema(in_declared_order(keywords))
     }
+}
+
+/// A `Value` sorts `properties` by name, but `required` has the struct's order, in which prompts and forms show them.
+fn in_declared_order(schema: &Map<String, Value>) -> String {
+    let required = schema.get("required").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    Object::build(|out| {
+        for (keyword, value) in schema {
+            let text = match value.as_object().filter(|_| keyword == "properties") {
+                Some(properties) => {
+                    let mut properties: Vec<_> = properties.iter().collect();
+                    properties.sort_by_cached_key(|(name, _)| {
+                        required.iter().position(|one| one == *name).unwrap_or(usize::MAX)
+                    });
+                    Object::build(|out| {
+                        properties
+                            .iter()
+                            .for_each(|(name, one)| out.any_key(name).push_str(&one.to_string()));
+                    })
+                }
+                None => value.to_string(),
+            };
+            out.any_key(keyword).push_str(&text);
+        }
+    })
 }
 
 /// A `Value` would hold an integer beyond 64 bits as the nearest float.

@@ -3,19 +3,21 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::future::ready;
+use std::pin::pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, mpsc, oneshot};
-use trunnion_protocol::error::{INTERNAL_ERROR, RpcError};
+use tokio::sync::{Notify, mpsc};
+use trunnion_protocol::error::{self, RpcError};
 use trunnion_protocol::json::Raw;
 
-use super::Server;
-use super::context::tree;
+use super::answering::{self, Answerer, Word};
+use super::{Result, Server};
 use crate::client::{Answer, Connected, Session};
 use crate::error::SetupError;
+use crate::text::tree;
 
 /// Beyond this many unread notifications, the oldest are dropped.
 const MAX_NOTIFICATIONS: usize = 65_536;
@@ -26,13 +28,20 @@ pub struct Client {
     inbox: Arc<Inbox>,
 }
 
+/// A client's options, and its way of answering questions.
+#[must_use]
+pub struct ClientBuilder {
+    options: Value,
+    answerer: Answerer,
+}
+
 #[derive(Default)]
 struct Inbox {
     unread: Mutex<VecDeque<Value>>,
     arrived: Notify,
 }
 
-/// A JSON-RPC error from the server, or -33002 for a request that failed on the way.
+/// A JSON-RPC error from the server, or one for a request that failed on the way.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClientError {
@@ -44,67 +53,59 @@ pub struct ClientError {
     pub data: Option<Value>,
 }
 
-impl Client {
-    /// Connects to a server in this process, in the newest revision.
-    pub async fn connect(server: &Server) -> Result<Self, SetupError> {
-        Self::connect_with(server, json!({})).await
-    }
-
-    /// Connects with any of the options `protocolVersion`, `capabilities`, `clientInfo`, `logLevel`, `principal`,
-    /// `timeout`, `allPages`, `tasks` (`true` takes tasks, and `"wait"` follows each to its result) and
-    /// `manualRounds`, which hands a modern result that needs input to the caller.
-    pub async fn connect_with(server: &Server, options: Value) -> Result<Self, SetupError> {
-        Self::connect_answering(server, options, |_, _| None).await
-    }
-
-    /// Also answers the questions that `capabilities` declares. `answer` gets each one's method and parameters,
-    /// and gives the protocol's result, or `None` to fail the request.
-    pub async fn connect_answering(
-        server: &Server,
-        options: Value,
-        answer: impl FnMut(&str, &Value) -> Option<Value> + Send + 'static,
-    ) -> Result<Self, SetupError> {
-        let connect =
-            |hear| ready(Session::connect(&server.engine, &Handle::current(), &options.to_string(), hear));
-        Self::with(connect, answer).await
-    }
-
-    /// Connects to the `url` of `options`, or starts their `command`, in whichever era the server speaks.
+impl ClientBuilder {
+    /// Sets an object of options, in place of any earlier one.
     ///
-    /// The options are those of [`connect_with`](Self::connect_with) but for `principal`; `connectTimeout` and
-    /// `messageBytes`; and `name`, `headers`, `token`, `oauth`, `env`, `cwd` and `envelope` as an
-    /// [`Upstream`](crate::config::Upstream) has them, except that the values of `headers` and `env` are literal.
-    pub async fn dial(options: Value) -> Result<Self, SetupError> {
-        Self::dial_answering(options, |_, _| None).await
+    /// Any client takes `protocolVersion`, `capabilities`, `clientInfo`, `logLevel`, `timeout`, `allPages`, `tasks`
+    /// (`true` takes tasks, and `"wait"` follows each to its result) and `manualRounds`, which hands a modern result
+    /// that needs input to the caller. [`connect`](Self::connect) also takes `principal`. [`dial`](Self::dial) takes
+    /// `url`, `headers`, `token`, `oauth`, `command`, `env`, `cwd`, `name`, `envelope`, `connectTimeout` and
+    /// `messageBytes`, which docs/client.md explains.
+    pub fn options(self, options: Value) -> Self {
+        Self { options, ..self }
     }
 
-    /// Also answers questions, as [`connect_answering`](Self::connect_answering) does.
-    pub async fn dial_answering(
-        options: Value,
-        answer: impl FnMut(&str, &Value) -> Option<Value> + Send + 'static,
-    ) -> Result<Self, SetupError> {
-        let options = options.to_string();
-        Self::with(|hear| Session::dial(&options, hear), answer).await
+    /// Answers the questions that `capabilities` declares. `answer` gets each one's method and parameters, and gives
+    /// the protocol's result. Each runs as a task of its own, and is dropped if its question is withdrawn.
+    ///
+    /// An error fails the request. One that counts as a bug is logged, and its text goes no further.
+    pub fn answer<F>(self, answer: impl Fn(String, Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        Self { answerer: Arc::new(move |method, params| Box::pin(answer(method, params))), ..self }
     }
 
-    /// Cancels what is open, and waits for a session to end or a process to exit. Dropping does so in the background.
-    pub async fn close(self) {
-        self.session.close().await;
+    /// Connects to a server in this process.
+    pub async fn connect(self, server: &Server) -> Result<Client, SetupError> {
+        let options = self.options.to_string();
+        self.open(|hear| ready(Session::connect(&server.engine, &Handle::current(), &options, hear))).await
     }
 
-    async fn with<F: Future<Output = Result<Connected, SetupError>>>(
+    /// Connects to the `url` of the options, or starts their `command`, in whichever era the server speaks.
+    pub async fn dial(self) -> Result<Client, SetupError> {
+        let options = self.options.to_string();
+        self.open(|hear| Session::dial(&options, hear)).await
+    }
+
+    async fn open<F: Future<Output = Result<Connected, SetupError>>>(
+        self,
         connect: impl FnOnce(Box<dyn Fn(&str) + Send + Sync>) -> F,
-        mut answer: impl FnMut(&str, &Value) -> Option<Value> + Send + 'static,
-    ) -> Result<Self, SetupError> {
-        // No longer than the questions that are open.
-        let (asked, mut questions) = mpsc::unbounded_channel();
+    ) -> Result<Client, SetupError> {
+        // Its reader only starts and stops tasks, and so never falls far behind.
+        let (tell, words) = mpsc::unbounded_channel();
         let inbox = Arc::<Inbox>::default();
         let filled = inbox.clone();
         let on_message = move |message: &str| {
             let message = tree(Raw::scanned(message));
             if let Some(id) = message["id"].as_u64() {
-                _ = asked.send((id, message));
+                _ = tell.send(Word::Asked(id, message));
                 return;
+            }
+            if message["method"] == "notifications/cancelled"
+                && let Some(id) = message["params"]["requestId"].as_u64()
+            {
+                _ = tell.send(Word::Withdrawn(id));
             }
             let mut unread = filled.unread.lock();
             if unread.len() == MAX_NOTIFICATIONS {
@@ -114,16 +115,25 @@ impl Client {
             filled.arrived.notify_one();
         };
         let session = connect(Box::new(on_message)).await?;
-        let answerer = Arc::downgrade(&session);
-        tokio::spawn(async move {
-            while let Some(((id, question), session)) = questions.recv().await.zip(answerer.upgrade()) {
-                let result = answer(question["method"].as_str().unwrap_or_default(), &question["params"]);
-                let unanswered =
-                    || RpcError::new(INTERNAL_ERROR, "The client has no answer to this question");
-                session.answer(id, result.map(|result| result.to_string()).as_deref().ok_or_else(unanswered));
-            }
-        });
-        Ok(Self { session, inbox })
+        tokio::spawn(answering::attend(words, self.answerer, Arc::downgrade(&session)));
+        Ok(Client { session, inbox })
+    }
+}
+
+impl Client {
+    /// Begins a client that has options, or answers questions.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder { options: json!({}), answerer: answering::refuser() }
+    }
+
+    /// Connects to a server in this process, in the newest revision.
+    pub async fn connect(server: &Server) -> Result<Self, SetupError> {
+        Self::builder().connect(server).await
+    }
+
+    /// Cancels what is open, and waits for a session to end or a process to exit. Dropping does so in the background.
+    pub async fn close(self) {
+        self.session.close().await;
     }
 
     /// The result of `initialize` or `server/discover`.
@@ -138,33 +148,13 @@ impl Client {
 
     /// Sends any request, and gives its result.
     pub async fn request(&self, method: &str, params: Value) -> Result<Value, ClientError> {
-        self.wait(|answered| {
-            self.session.request(method, &params.to_string(), |answer| _ = answered.send(answer))
-        })
-        .await
+        read(self.session.call(method, &params.to_string()).await)
     }
 
     /// Has the client hear, in either era, of changes to the lists and to these resources, in place of any earlier ones.
     pub async fn watch(&self, uris: &[&str]) -> Result<(), ClientError> {
         let uris = json!(uris).to_string();
-        self.wait(|answered| self.session.watch(&uris, |answer| _ = answered.send(answer))).await.map(drop)
-    }
-
-    async fn wait(&self, start: impl FnOnce(oneshot::Sender<Answer>) -> u64) -> Result<Value, ClientError> {
-        struct CancelOnDrop<'s>(&'s Session, u64);
-        impl Drop for CancelOnDrop<'_> {
-            fn drop(&mut self) {
-                self.0.cancel(self.1);
-            }
-        }
-        let (sender, receiver) = oneshot::channel();
-        let _unless_answered = CancelOnDrop(&self.session, start(sender));
-        match receiver.await.unwrap_or_else(|_| Err(RpcError::internal())) {
-            Ok(result) => Ok(tree(Raw::scanned(&result))),
-            Err(RpcError { code, message, data, .. }) => {
-                Err(ClientError { code, message, data: data.map(|data| tree(Raw::scanned(&data))) })
-            }
-        }
+        read(self.session.wait(|on_answer| self.session.watch(&uris, on_answer)).await).map(drop)
     }
 
     /// The first page of tools, or with `allPages` all of them.
@@ -188,12 +178,20 @@ impl Client {
     }
 
     /// The oldest notification that has not been taken, waiting for one if there is none.
-    pub async fn next_notification(&self) -> Value {
+    ///
+    /// It fails if the connection has ended, until a request opens another. Where the client tries again by itself, as
+    /// after [`watch`](Self::watch), it fails each time that the server is found to be away.
+    pub async fn next_notification(&self) -> Result<Value, ClientError> {
+        let take = || self.inbox.unread.lock().pop_front();
+        let mut lost = pin!(self.session.lost());
         loop {
-            if let Some(notification) = self.inbox.unread.lock().pop_front() {
-                return notification;
+            if let Some(notification) = take() {
+                return Ok(notification);
             }
-            self.inbox.arrived.notified().await;
+            tokio::select! {
+                () = self.inbox.arrived.notified() => {}
+                fault = &mut lost => return take().map_or_else(|| read(Err(fault)), Ok),
+            }
         }
     }
 
@@ -201,6 +199,32 @@ impl Client {
     pub fn notifications(&self) -> Vec<Value> {
         self.inbox.unread.lock().drain(..).collect()
     }
+}
+
+fn read(answer: Answer) -> Result<Value, ClientError> {
+    match answer {
+        Ok(result) => Ok(tree(Raw::scanned(&result))),
+        Err(RpcError { code, message, data, .. }) => {
+            Err(ClientError { code, message, data: data.map(|data| tree(Raw::scanned(&data))) })
+        }
+    }
+}
+
+impl ClientError {
+    /// The server has no such method.
+    pub const METHOD_NOT_FOUND: i64 = error::METHOD_NOT_FOUND;
+    /// The request's parameters are wrong, or name something that does not exist.
+    pub const INVALID_PARAMS: i64 = error::INVALID_PARAMS;
+    /// The request, or its handler, ran out of time.
+    pub const TIMED_OUT: i64 = error::TIMED_OUT;
+    /// The server could not be reached, or the connection broke.
+    pub const CONNECTION_FAILED: i64 = crate::client::CONNECTION_FAILED;
+    /// The request needs credentials, or has bad ones.
+    pub const UNAUTHENTICATED: i64 = error::UNAUTHENTICATED;
+    /// The server, or this caller's share of it, is at one of its limits.
+    pub const AT_CAPACITY: i64 = error::AT_CAPACITY;
+    /// This caller may not make this call.
+    pub const FORBIDDEN: i64 = error::FORBIDDEN;
 }
 
 impl fmt::Display for ClientError {

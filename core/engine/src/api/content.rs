@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 use trunnion_protocol::json::Object;
+use trunnion_protocol::outgoing::media_block;
 
 use super::{Result, finite};
-use crate::host::media_block;
 
 /// One block of a tool's result or a prompt's message.
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ impl Content {
     }
 
     /// A resource's text, embedded.
-    pub fn resource(uri: &str, mime_type: &str, text: &str) -> Self {
+    pub fn resource(uri: &str, text: &str, mime_type: &str) -> Self {
         let resource = Object::build(|resource| {
             resource.string("uri", uri);
             resource.string("mimeType", mime_type);
@@ -46,7 +46,7 @@ impl Content {
     }
 
     /// Any of the protocol's content blocks, for annotations and other members that have no method here.
-    pub fn from_value(block: &Value) -> Self {
+    pub fn from_value(block: Value) -> Self {
         Self(block.to_string())
     }
 
@@ -99,7 +99,7 @@ pub struct ToolResult {
     content: Vec<Content>,
     structured: Option<String>,
     meta: Option<Value>,
-    is_error: bool,
+    pub(super) is_error: bool,
 }
 
 impl ToolResult {

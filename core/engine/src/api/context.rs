@@ -3,12 +3,12 @@
 use http::HeaderMap;
 use serde::Serialize;
 use serde_json::Value;
-use trunnion_protocol::json::{self, Raw};
 use trunnion_protocol::level::Level;
 
 use super::finite;
-use crate::call::{Call, CancelReason, Kind};
+use crate::call::{Call, CallKind, CancelReason};
 use crate::principal::Principal;
+use crate::text::tree;
 use crate::trace::TraceContext;
 
 /// The call that a handler is serving. It can be cloned and moved to other tasks and threads.
@@ -75,7 +75,7 @@ impl Context {
     }
 
     /// What is being called.
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> CallKind {
         self.call.kind()
     }
 
@@ -133,11 +133,4 @@ impl Context {
     pub fn client_capabilities(&self) -> Value {
         tree(self.call.client_capabilities())
     }
-}
-
-/// A `Value` holds no lone surrogate, so those become U+FFFD.
-pub(super) fn tree(value: Raw<'_>) -> Value {
-    serde_json::from_str(value.text())
-        .or_else(|_| serde_json::from_str(&json::for_validator(value)))
-        .unwrap_or_default()
 }

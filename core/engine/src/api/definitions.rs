@@ -1,16 +1,18 @@
 //! Describing tools, resources, prompts and methods.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use trunnion_protocol::json::{Object, Raw, quoted};
 
 use super::middleware::Layers;
-use super::{Context, Result, Task, handler};
+use super::{Context, Result, Schema, Task, handler};
 use crate::call::Handler;
 use crate::principal::Principal;
+use crate::text::tree;
 
 type Completer = Box<dyn FnOnce(Layers) -> Handler + Send + Sync>;
 
@@ -43,22 +45,36 @@ impl Members {
     }
 }
 
+impl fmt::Debug for Members {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_json())
+    }
+}
+
 /// A tool's definition.
+#[derive(Debug)]
+#[must_use = "a definition does nothing until it is added to a server"]
 pub struct Tool(pub(super) Members);
 
 /// The definition of a resource, or of a template of resources.
+#[derive(Debug)]
+#[must_use = "a definition does nothing until it is added to a server"]
 pub struct Resource(pub(super) Members);
 
 /// A prompt's definition.
+#[derive(Debug)]
+#[must_use = "a definition does nothing until it is added to a server"]
 pub struct Prompt(pub(super) Members);
 
 /// The definition of a JSON-RPC method of the server's own.
+#[derive(Debug)]
+#[must_use = "a definition does nothing until it is added to a server"]
 pub struct Method(pub(super) Members);
 
 /// What a user has typed so far.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Completion {
+pub struct CompletionRequest {
     /// The start of the value.
     pub value: String,
     /// The other arguments that have been chosen.
@@ -97,7 +113,7 @@ setters!([Tool, Resource, Prompt, Method] {
     /// The time that the handler has, in place of the configured one. Zero is none.
     timeout(timeout: Duration) "timeout" = timeout.as_secs_f64();
     /// A JSON Schema, as text or as a `Value`, in place of the one derived from the handler's argument.
-    input_schema(schema: impl ToString) "inputSchema" = schema;
+    input_schema(schema: impl Into<Schema>) "inputSchema" = schema.into().0;
     /// A caller needs all of these. To one who lacks any, it does not exist.
     scopes(scopes: impl IntoIterator<Item = impl AsRef<str>>) "scopes" = Value::from_iter(scopes.into_iter().map(|scope| scope.as_ref().to_owned()));
     /// Tells a caller who lacks a scope which ones to get, in place of saying that it does not exist.
@@ -121,7 +137,7 @@ with_visible!(Tool, Resource, Prompt, Method);
 
 setters!([Tool] {
     /// A JSON Schema, as text or as a `Value`, in place of the one derived from the handler's result.
-    output_schema(schema: impl ToString) "outputSchema" = schema;
+    output_schema(schema: impl Into<Schema>) "outputSchema" = schema.into().0;
     /// Makes the tool wait for earlier calls, run alone, and hold later ones back.
     exclusive(exclusive: bool) "exclusive" = exclusive;
     /// With `false`, the tool always runs to its end and answers. It has no timeout.
@@ -139,8 +155,6 @@ setters!([Resource] {
     mime_type(mime_type: &str) "mimeType" = quoted(mime_type);
     /// The size of the contents in bytes.
     size(bytes: u64) "size" = bytes;
-    /// How long a read stays fresh, and whether callers may share it.
-    cache(ttl: Duration, public: bool) "cache" = json!({"ttl": ttl.as_secs_f64(), "public": public});
     /// Lets a template's variables hold `..`, an absolute path or NUL.
     allow_traversal(allow: bool) "allowTraversal" = allow;
 });
@@ -168,7 +182,7 @@ impl Prompt {
     /// Suggests values for one argument.
     pub fn complete<F, Fut>(mut self, argument: &str, suggest: F) -> Self
     where
-        F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+        F: Fn(CompletionRequest, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
     {
         self.0.completions.push((quoted(argument), completer(suggest)));
@@ -187,13 +201,30 @@ impl Resource {
         Self::named(Members::with("uriTemplate", uri_template), name)
     }
 
+    /// How long a read stays fresh. With this or [`cache_public`](Self::cache_public), the option `cache` does not apply.
+    pub fn cache(self, ttl: Duration) -> Self {
+        self.with_cache("ttl", ttl.as_secs_f64().into())
+    }
+
+    /// Lets callers share a read, so it must hold nothing private.
+    pub fn cache_public(self, public: bool) -> Self {
+        self.with_cache("public", public.into())
+    }
+
     /// Suggests values for one of a template's variables.
     pub fn complete<F, Fut>(mut self, variable: &str, suggest: F) -> Self
     where
-        F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+        F: Fn(CompletionRequest, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
     {
         self.0.completions.push((quoted(variable), completer(suggest)));
+        self
+    }
+
+    fn with_cache(mut self, key: &str, value: Value) -> Self {
+        let mut cache = self.0.get("cache").map(|cache| tree(Raw::scanned(cache))).unwrap_or_default();
+        cache[key] = value;
+        self.0.members.insert("cache", cache.to_string());
         self
     }
 
@@ -205,13 +236,13 @@ impl Resource {
 
 fn completer<F, Fut>(suggest: F) -> Completer
 where
-    F: Fn(Completion, Context) -> Fut + Send + Sync + 'static,
+    F: Fn(CompletionRequest, Context) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<Vec<String>>> + Send + 'static,
 {
     let read = |params: Raw<'_>| {
-        let params = super::context::tree(params);
+        let params = tree(params);
         let value = String::deserialize(&params["argument"]["value"])?;
-        Ok(Completion { value, arguments: BTreeMap::deserialize(&params["context"]["arguments"])? })
+        Ok(CompletionRequest { value, arguments: BTreeMap::deserialize(&params["context"]["arguments"])? })
     };
     let suggest = move |typed, context| {
         let values = suggest(typed, context);

@@ -1,8 +1,11 @@
 //! How a handler fails.
 
-use serde_json::Value;
+use std::fmt;
 
-use super::InputRequired;
+use serde_json::Value;
+use trunnion_protocol::error::{INTERNAL_ERROR, RpcError};
+
+use super::{InputRequired, StoreError};
 use crate::call::{Call, Interrupt, Outcome};
 
 /// What a handler returns.
@@ -23,6 +26,7 @@ enum Failure {
     ResourceNotFound,
     Refused(String),
     InputRequired(InputRequired),
+    Suspended,
     Bug(String),
 }
 
@@ -60,17 +64,41 @@ impl Error {
         self
     }
 
+    /// Whether this is no failure, but ends an entry so that the client can be asked or the call can go on as a task.
+    pub fn is_suspended(&self) -> bool {
+        matches!(self.0, Failure::Suspended | Failure::InputRequired(_))
+    }
+
     pub(super) fn bug(detail: impl Into<String>) -> Self {
         Self(Failure::Bug(detail.into()))
     }
 
     /// The engine knows of a suspension already, and sends the round whatever the handler ends in.
     pub(super) fn interrupted(interrupt: Interrupt) -> Self {
-        Self::bug(interrupt.to_string())
+        match interrupt {
+            Interrupt::Suspended => Self(Failure::Suspended),
+            misuse => Self::bug(misuse.to_string()),
+        }
     }
 
     pub(super) fn invalid_arguments(path: String, message: String) -> Self {
         Self(Failure::InvalidArguments { path, message })
+    }
+
+    /// What a server is told when a client's answer ends in this.
+    pub(super) fn into_refusal(self) -> RpcError {
+        match self.0 {
+            Failure::Rpc { code, message, data } => {
+                RpcError { data: data.map(|data| data.to_string()), ..RpcError::new(code, message) }
+            }
+            Failure::Tool { message, .. } | Failure::Refused(message) => {
+                RpcError::new(INTERNAL_ERROR, message)
+            }
+            _ => {
+                crate::log::error(&format!("the client's answer to a question failed: {self}"));
+                RpcError::internal()
+            }
+        }
     }
 
     pub(super) fn complete(&self, call: &Call) {
@@ -90,13 +118,34 @@ impl Error {
             Failure::InputRequired(round) => {
                 Outcome::InputRequired { requests: data.as_deref(), state: round.state.as_deref() }
             }
+            Failure::Suspended => Outcome::Bug("it returned the suspension of another call"),
             Failure::Bug(detail) => Outcome::Bug(detail),
         });
     }
 }
 
+/// For the server's own log: it has the text of a bug, which clients are not told.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Failure::Tool { message, .. } | Failure::Refused(message) | Failure::Bug(message) => {
+                f.write_str(message)
+            }
+            Failure::Rpc { code, message, .. } => write!(f, "{message} ({code})"),
+            Failure::InvalidArguments { path, message } => {
+                write!(f, "invalid arguments at {path:?}: {message}")
+            }
+            Failure::ResourceNotFound => f.write_str("the resource does not exist"),
+            Failure::InputRequired(_) | Failure::Suspended => f.write_str("the call is suspended"),
+        }
+    }
+}
+
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for Error {
     fn from(error: E) -> Self {
-        Self::bug(crate::net::causes(&*error.into()))
+        match error.into().downcast::<StoreError>() {
+            Ok(outage) => Self::tool(outage.to_string()),
+            Err(other) => Self::bug(crate::text::causes(&*other)),
+        }
     }
 }

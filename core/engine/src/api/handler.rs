@@ -14,7 +14,7 @@ use super::arguments::Reader;
 use super::middleware::Layers;
 use super::{Context, Error, IntoOutput, Response, Result};
 use crate::call::{Call, Handler, Outcome, Output};
-use crate::schema::join;
+use crate::text::join;
 
 /// A cancelled handler that has not returned after this long is dropped.
 const CLEANUP_TIME: Duration = Duration::from_secs(5);
@@ -47,7 +47,9 @@ where
                 });
                 match wrapped {
                     Some(next) => Box::pin(next.run()).await?.complete(&call),
-                    None => function(read(call.arguments())?, context.clone()).await?.complete(&call),
+                    None => {
+                        function(read(call.arguments())?, context.clone()).await?.__trunnion_complete(&call)
+                    }
                 }
             };
             let overdue = async {
@@ -90,7 +92,7 @@ pub(super) fn log_panics() {
     });
 }
 
-async fn catching_panics(work: impl Future<Output = Result<()>>) -> Result<()> {
+pub(super) async fn catching_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut work = pin!(work);
     poll_fn(|task| {
         let outer = PANIC_REPORT.replace(Some(String::new()));

@@ -17,7 +17,10 @@ type Handler = Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Response>> +
 pub(super) struct Layers(Arc<RwLock<Option<Arc<[Layer]>>>>);
 
 /// What a handler has returned, on its way out through the middleware.
-pub struct Response(Completion);
+pub struct Response {
+    complete: Completion,
+    is_error: bool,
+}
 
 /// The rest of the middleware, and then the handler.
 pub struct Next {
@@ -30,16 +33,24 @@ pub struct Next {
 impl Response {
     /// A result in place of the handler's.
     pub fn new(output: impl IntoOutput) -> Self {
-        Self(Box::new(|call| output.complete(call)))
+        Self {
+            is_error: output.__trunnion_is_error(),
+            complete: Box::new(|call| output.__trunnion_complete(call)),
+        }
+    }
+
+    /// Whether it is a [`ToolResult`](super::ToolResult) that is marked as an error.
+    pub fn is_error(&self) -> bool {
+        self.is_error
     }
 
     pub(super) fn complete(self, call: &Call) -> Result<()> {
-        self.0(call)
+        (self.complete)(call)
     }
 }
 
 impl Next {
-    /// Runs it. A question comes out as an error, which must be passed on.
+    /// Runs it. A question comes out as an error that [`is_suspended`](super::Error::is_suspended), and must be passed on.
     pub async fn run(self) -> Result<Response> {
         match self.layers.get(self.depth).cloned() {
             Some(layer) => layer(self.context.clone(), Self { depth: self.depth + 1, ..self }).await,

@@ -23,12 +23,20 @@ pub trait IntoOutput: sealed::Sealed + Send + 'static {}
 impl<T: sealed::Sealed + Send + 'static> IntoOutput for T {}
 
 pub(super) mod sealed {
+    /// A bound brings its functions into scope, so they have names which no trait of a user's has.
     pub trait Sealed {
-        fn schema() -> Option<String> {
+        #[doc(hidden)]
+        fn __trunnion_schema() -> Option<String> {
             None
         }
 
-        fn complete(self, call: &crate::call::Call) -> super::Result<()>;
+        #[doc(hidden)]
+        fn __trunnion_is_error(&self) -> bool {
+            false
+        }
+
+        #[doc(hidden)]
+        fn __trunnion_complete(self, call: &crate::call::Call) -> super::Result<()>;
     }
 }
 
@@ -39,17 +47,17 @@ fn send(call: &Call, output: Output<'_>) -> Result<()> {
 }
 
 fn list<'a>(items: impl Iterator<Item = &'a String>) -> String {
-    format!("[{}]", crate::schema::join(items, ","))
+    format!("[{}]", crate::text::join(items, ","))
 }
 
 macro_rules! outputs {
     ($($kind:ty $([$schema:literal])?: |$value:pat_param| $output:expr;)*) => {$(
         impl sealed::Sealed for $kind {
-            $(fn schema() -> Option<String> {
+            $(fn __trunnion_schema() -> Option<String> {
                 Some(concat!(r#"{"type":""#, $schema, r#""}"#).to_owned())
             })?
 
-            fn complete(self, call: &Call) -> Result<()> {
+            fn __trunnion_complete(self, call: &Call) -> Result<()> {
                 let $value = self;
                 send(call, $output)
             }
@@ -67,7 +75,6 @@ outputs! {
     Vec<Content>: |blocks| Output::Content(&list(blocks.iter().map(|block| &block.0)));
     Message: |message| Output::Json(&message.0);
     Vec<Message>: |messages| Output::Json(&list(messages.iter().map(|message| &message.0)));
-    ToolResult: |result| Output::Whole(&result.to_json());
     bool ["boolean"]: |value| Output::Json(&value.to_string());
     i32 ["integer"]: |value| Output::Json(&value.to_string());
     i64 ["integer"]: |value| Output::Json(&value.to_string());
@@ -77,6 +84,16 @@ outputs! {
     f64 ["number"]: |value| Output::Json(&finite::to_json(&value)?);
 }
 
+impl sealed::Sealed for ToolResult {
+    fn __trunnion_is_error(&self) -> bool {
+        self.is_error
+    }
+
+    fn __trunnion_complete(self, call: &Call) -> Result<()> {
+        send(call, Output::Whole(&self.to_json()))
+    }
+}
+
 /// A structured value. A tool that returns one gets its output schema from `T`.
 #[cfg(feature = "schemars")]
 #[derive(Debug, Clone)]
@@ -84,13 +101,13 @@ pub struct Json<T>(pub T);
 
 #[cfg(feature = "schemars")]
 impl<T: serde::Serialize + schemars::JsonSchema> sealed::Sealed for Json<T> {
-    fn schema() -> Option<String> {
+    fn __trunnion_schema() -> Option<String> {
         let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
         let schema = super::arguments::derive_schema::<T>(settings);
         schema.as_object().is_some_and(|keywords| !keywords.is_empty()).then(|| schema.to_string())
     }
 
-    fn complete(self, call: &Call) -> Result<()> {
+    fn __trunnion_complete(self, call: &Call) -> Result<()> {
         send(call, Output::Json(&finite::to_json(&self.0)?))
     }
 }

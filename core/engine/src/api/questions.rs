@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use trunnion_protocol::json::{Object, Raw, quoted};
 
-use super::context::tree;
-use super::{Arguments, Context, Error, Result, arguments, finite};
+use super::{Arguments, Context, Error, Result, Schema, arguments, finite};
+use crate::text::tree;
 
 /// Something to ask the client.
 #[derive(Debug, Clone)]
@@ -39,10 +39,10 @@ pub struct InputRequired {
 
 impl Question {
     /// A form. `schema` is a flat JSON Schema, as text or as a `Value`.
-    pub fn form(message: &str, schema: impl ToString) -> Self {
+    pub fn form(message: &str, schema: impl Into<Schema>) -> Self {
         let params = Object::build(|params| {
             params.string("message", message);
-            params.json("requestedSchema", &schema.to_string());
+            params.json("requestedSchema", &schema.into().0);
         });
         Self::new("elicitation/create", params)
     }
@@ -123,12 +123,13 @@ impl Context {
     }
 
     /// As [`elicit`](Self::elicit), but one of `approvers` answers in place of the caller. The tool must be a task.
-    pub async fn elicit_from<T: Arguments>(
+    pub fn elicit_from<T: Arguments>(
         &self,
-        approvers: &[impl AsRef<str> + Sync],
+        approvers: impl IntoIterator<Item = impl AsRef<str>>,
         message: &str,
-    ) -> Result<Elicited<T>> {
-        self.fill_in(message, |form| form.approvers(approvers))
+    ) -> impl Future<Output = Result<Elicited<T>>> + Send {
+        let approvers: Vec<_> = approvers.into_iter().map(|subject| subject.as_ref().to_owned()).collect();
+        async move { self.fill_in(message, |form| form.approvers(approvers)) }
     }
 
     fn fill_in<T: Arguments>(
@@ -150,24 +151,30 @@ impl Context {
 
     /// Asks the client's model. The handler starts again from the top when the answer is in.
     pub async fn sample(&self, params: Value) -> Result<Value> {
-        self.ask([Question::sampling(params)]).await.map(|[answer]| answer)
+        self.ask([Question::sampling(params)]).await.map(|mut answers| answers.remove(0))
     }
 
     /// Asks for the client's roots. The handler starts again from the top when the answer is in.
     pub async fn list_roots(&self) -> Result<Value> {
-        self.ask([Question::roots()]).await.map(|[answer]| answer)
+        self.ask([Question::roots()]).await.map(|mut answers| answers.remove(0))
     }
 
     /// Asks several questions in one round, and gives the protocol's result for each.
     ///
     /// The handler starts again from the top when the answers are in.
-    pub async fn ask<const N: usize>(&self, questions: [Question; N]) -> Result<[Value; N]> {
-        let answers = questions.map(|question| self.call.ask(question.key.as_deref(), &question.request()));
-        let interrupts = answers.iter().filter_map(|answer| answer.as_ref().err());
-        match interrupts.max_by_key(|interrupt| **interrupt != crate::call::Interrupt::Suspended) {
-            Some(interrupt) => Err(Error::interrupted(interrupt.clone())),
-            None => {
-                Ok(answers.map(|answer| answer.map(|answer| tree(Raw::scanned(&answer))).unwrap_or_default()))
+    pub fn ask(
+        &self,
+        questions: impl IntoIterator<Item = Question>,
+    ) -> impl Future<Output = Result<Vec<Value>>> + Send {
+        // Now, because a future that held the caller's iterator might not be `Send`.
+        let questions: Vec<_> = questions.into_iter().collect();
+        async move {
+            let ask = |question: &Question| self.call.ask(question.key.as_deref(), &question.request());
+            let answers: Vec<_> = questions.iter().map(ask).collect();
+            let interrupts = answers.iter().filter_map(|answer| answer.as_ref().err());
+            match interrupts.max_by_key(|interrupt| **interrupt != crate::call::Interrupt::Suspended) {
+                Some(interrupt) => Err(Error::interrupted(interrupt.clone())),
+                None => Ok(answers.iter().flatten().map(|answer| tree(Raw::scanned(answer))).collect()),
             }
         }
     }
@@ -185,15 +192,14 @@ impl Context {
         if let Some(result) = found.map_err(Error::interrupted)? {
             return Ok(serde_json::from_str(&result)?);
         }
-        let result = work.await?;
-        let stored = self.call.step_put(key, &finite::to_json(&result)?);
-        stored.await.map_err(Error::interrupted)?;
-        Ok(result)
+        let result = finite::to_json(&work.await?)?;
+        // Of two steps under one key that overlap, the first result stands.
+        Ok(serde_json::from_str(&self.call.step_put(key, &result).await.map_err(Error::interrupted)?)?)
     }
 
-    /// In a round built by hand, the client's answers by key; null if there are none. Only their shape is checked.
-    pub fn input_responses(&self) -> Value {
-        self.call.input_responses().map(|answers| tree(Raw::scanned(&answers))).unwrap_or_default()
+    /// In a round built by hand, the client's answers by key. Only their shape is checked.
+    pub fn input_responses(&self) -> Option<Value> {
+        self.call.input_responses().map(|answers| tree(Raw::scanned(&answers)))
     }
 
     /// In a round built by hand, the state that the handler gave last time.

@@ -1,5 +1,6 @@
 //! Tasks, as a handler and its server see them.
 
+use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{Context, Error, Result, Server};
@@ -30,6 +31,18 @@ pub struct TaskEvent {
     pub reason: Option<String>,
 }
 
+/// The store is away. Its text is fit for clients, and in a handler `?` makes it a tool error.
+#[derive(Debug, Clone)]
+pub struct StoreError(String);
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for StoreError {}
+
 impl Context {
     /// Makes the task of a tool with [`defer_task`](super::Tool::defer_task). Return the error, as `?` does: **the
     /// handler starts again from the top** inside the task. There, and for a client that takes no task, it does nothing.
@@ -50,9 +63,8 @@ impl Context {
 
 impl Server {
     /// What has happened to a task, oldest first; `None` if it is unknown or has expired. It checks no ownership.
-    /// The error is that of a store that is away, fit to return from a tool.
-    pub async fn task_log(&self, id: &str) -> Result<Option<Vec<TaskEvent>>> {
-        let log = self.engine.task_log(id).await.map_err(Error::tool)?;
+    pub async fn task_log(&self, id: &str) -> Result<Option<Vec<TaskEvent>>, StoreError> {
+        let log = self.engine.task_log(id).await.map_err(StoreError)?;
         let event = |entry: trunnion_protocol::task::LogEntry| TaskEvent {
             at: UNIX_EPOCH + Duration::from_millis(entry.at.unsigned_abs()),
             kind: entry.kind,

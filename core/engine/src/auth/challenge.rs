@@ -117,6 +117,6 @@ impl Resource {
         ];
         let parameters =
             parameters.into_iter().filter_map(|(name, value)| Some(format!(r#"{name}="{}""#, value?)));
-        format!("{} {}", if is_dpop { "DPoP" } else { "Bearer" }, crate::schema::join(parameters, ", "))
+        format!("{} {}", if is_dpop { "DPoP" } else { "Bearer" }, crate::text::join(parameters, ", "))
     }
 }

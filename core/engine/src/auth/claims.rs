@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::Rejection;
 use super::jws::Signed;
 use crate::net::web_url;
-use crate::principal::Principal;
+use crate::principal::{Principal, name_in};
 use crate::system::unix_time;
 
 pub(super) const INVALID: &str = "The token is not valid";
@@ -43,12 +43,7 @@ impl Expected {
     pub fn principal(&self, mut claims: Map<String, Value>) -> Result<Principal, Rejection> {
         claims.retain(|_, value| !value.is_null());
         let malformed = || Rejection::Bad("The token has a malformed claim");
-        let text = |name: &str| match claims.get(name) {
-            None => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-            Some(Value::Number(number)) if !number.is_f64() => Ok(Some(number.to_string())),
-            Some(_) => Err(malformed()),
-        };
+        let text = |name: &str| name_in(&claims, name).map_err(|_| malformed());
         let time = |name| claims.get(name).map(|time| time.as_f64().ok_or_else(malformed)).transpose();
         if claims.get("iss").is_some_and(|issuer| *issuer != *self.issuer) {
             return Err(Rejection::Bad("The token is from another issuer"));

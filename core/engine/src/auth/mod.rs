@@ -2,6 +2,7 @@
 
 mod access;
 mod cache;
+mod caller;
 mod challenge;
 mod claims;
 mod dpop;
@@ -21,6 +22,7 @@ use trunnion_protocol::error::RpcError;
 
 pub(crate) use self::access::{Access, Verdict};
 use self::cache::Cache;
+pub(crate) use self::caller::Caller;
 pub(crate) use self::challenge::{METADATA_PATH, Resource};
 pub(crate) use self::dpop::Proof;
 use self::introspection::Introspector;
@@ -246,10 +248,11 @@ async fn ask_host(
     {
         return Err(Rejection::Bad(claims::MISDIRECTED));
     }
-    let principal =
-        serde_json::from_value::<Principal>(said.into()).ok().and_then(|found| found.checked().ok());
+    let principal = serde_json::from_value::<Principal>(said.into())
+        .ok()
+        .and_then(|found| found.verified(given.token).ok());
     principal.ok_or_else(|| {
-        failed("gave no principal with a subject or a client id, or one with an unknown member")
+        failed("gave no principal with a subject or a client id, or one with an unknown or malformed member")
     })
 }
 

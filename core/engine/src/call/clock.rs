@@ -58,7 +58,7 @@ pub(super) fn slow_call_notice(call: &CallInfo) -> String {
         let hint = "Send a progressToken in _meta to follow its progress.";
         notice
             .string("message", &format!("The call of {name} is still {state} after {seconds:.1} s. {hint}"));
-        notice.json("requestId", &call.request_id);
+        notice.json("requestId", &call.request_id_json);
         notice.string("tool", name);
         notice.string("state", state);
     })

@@ -32,5 +32,5 @@ pub use scheduler::{CallInfo, CallState};
 pub(crate) use scheduler::{SMALL_MESSAGE_BYTES, Scheduler};
 pub(crate) use sink::Sink;
 pub(crate) use target::Target;
-pub use target::{Handler, Kind};
+pub use target::{CallKind, CallKind as Kind, Handler};
 pub(crate) use tasking::{Keeper, Maker, NewTask, Offer, TaskPolicy, TaskSupport, Tasking};

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use trunnion_protocol::error::RpcError;
 
 use super::lanes::Lanes;
-use super::{CancelReason, Hooks, Job, Kind};
+use super::{CallKind, CancelReason, Hooks, Job};
 use crate::budget::Budget;
 use crate::config::Limits;
 use crate::state::Vault;
@@ -47,11 +47,13 @@ pub struct CallInfo {
     /// The server's own number for the call, which `cancel_call` takes.
     pub id: u64,
     /// What is being called.
-    pub kind: Kind,
+    pub kind: CallKind,
     /// The name, URI or URI template of what is being called.
     pub name: String,
-    /// The client's id for the request, as JSON text.
-    pub request_id: String,
+    /// The client's id for the request.
+    pub request_id: serde_json::Value,
+    /// The same as it was sent, which a `Value` cannot always hold.
+    pub(crate) request_id_json: String,
     /// The revision that the client speaks.
     pub protocol_version: &'static str,
     /// How far the call has come.

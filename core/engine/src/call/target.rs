@@ -13,7 +13,7 @@ pub type Handler = Box<dyn Fn(Call) + Send + Sync>;
 /// The kinds of thing that a host defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Kind {
+pub enum CallKind {
     /// A tool.
     Tool,
     /// A resource, or a template of resources.
@@ -26,7 +26,7 @@ pub enum Kind {
     Method,
 }
 
-impl Kind {
+impl CallKind {
     /// The kind's name in messages.
     pub fn name(self) -> &'static str {
         match self {
@@ -40,7 +40,7 @@ impl Kind {
 }
 
 pub(crate) struct Target {
-    pub kind: Kind,
+    pub kind: CallKind,
     /// What the definition is registered under: its name, URI or URI template.
     pub key: String,
     pub handler: Handler,

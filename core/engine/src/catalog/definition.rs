@@ -211,7 +211,7 @@ fn target(
     };
     let cache = match given.get("cache") {
         Some(own) => serde_json::from_str::<Cache>(own.text()).map_err(|fault| format!("cache: {fault}"))?,
-        None => config.cache,
+        None => config.cache.clone(),
     };
     Ok(Target {
         kind,

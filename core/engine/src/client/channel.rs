@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use tokio::time::timeout;
 use trunnion_protocol::error::{INTERNAL_ERROR, RpcError};
 use trunnion_protocol::json::{Object, Raw, Type};
@@ -47,6 +47,8 @@ pub(crate) struct Channel {
     pub(super) mirrors: Mirrors,
     /// The result of `initialize` or `server/discover`.
     pub(super) introduction: OnceLock<String>,
+    /// Woken each time that a legacy server cannot be reached for its stream of news, which does not end the channel.
+    pub(super) unreached: Notify,
     link: OnceLock<Box<dyn Link>>,
     state: Mutex<State>,
     /// Why it has ended.
@@ -78,10 +80,20 @@ impl Channel {
         signer: Option<Correspondent>,
         open: impl FnOnce(Inlet) -> Result<Box<dyn Link>, RpcError>,
     ) -> Result<Arc<Self>, RpcError> {
-        let (mirrors, introduction, link, state, ended, complaint) = Default::default();
+        let (mirrors, introduction, unreached, link, state, ended, complaint) = Default::default();
         let errands = Arc::new(Semaphore::new(MAX_ERRANDS as usize));
-        let channel =
-            Arc::new(Self { party, signer, mirrors, introduction, link, state, ended, errands, complaint });
+        let channel = Arc::new(Self {
+            party,
+            signer,
+            mirrors,
+            introduction,
+            unreached,
+            link,
+            state,
+            ended,
+            errands,
+            complaint,
+        });
         let sealed_as = channel.signer.as_ref().map(Correspondent::content_type);
         _ = channel.link.set(open(Inlet { channel: Arc::downgrade(&channel), sealed_as })?);
         Ok(channel)

@@ -22,7 +22,7 @@ use std::task::{Context, Waker};
 use futures_util::FutureExt as _;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{OnceCell, watch as signal};
+use tokio::sync::{OnceCell, oneshot, watch as signal};
 use tokio::task::AbortHandle;
 use trunnion_protocol::error::{RpcError, TIMED_OUT};
 use trunnion_protocol::json::{self, Raw, Type};
@@ -175,6 +175,42 @@ impl Session {
                 .await
                 .map(|()| "{}".into())
         })
+    }
+
+    /// As [`request`](Self::request), but dropping the future cancels it.
+    pub async fn call(self: &Arc<Self>, method: &str, params: &str) -> Answer {
+        self.wait(|on_answer| self.request(method, params, on_answer)).await
+    }
+
+    /// The answer to the request that `start` makes. Dropping the future cancels it.
+    pub async fn wait(&self, start: impl FnOnce(Box<dyn FnOnce(Answer) + Send>) -> u64) -> Answer {
+        struct CancelOnDrop<'s>(&'s Session, u64);
+        impl Drop for CancelOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.cancel(self.1);
+            }
+        }
+        let (answered, answer) = oneshot::channel();
+        let _unless_answered = CancelOnDrop(self, start(Box::new(|said| _ = answered.send(said))));
+        answer.await.unwrap_or_else(|_| Err(RpcError::internal()))
+    }
+
+    /// Ends when no news can come: at the next failure to reach the server for it, or, if no watch would open
+    /// another channel, when this one has ended.
+    pub async fn lost(&self) -> RpcError {
+        let (failing, away) =
+            (self.watch.lock().as_ref().map(Watch::next_failure), || broken("cannot be reached"));
+        let ending = async {
+            if let Some(failing) = failing
+                && let Some(fault) = failing.await
+            {
+                return fault;
+            }
+            let Some(channel) = self.line.latest() else { return away() };
+            channel.until_ended().await
+        };
+        let Some(channel) = self.line.latest() else { return ending.await };
+        tokio::select! { fault = ending => fault, () = channel.unreached.notified() => away() }
     }
 
     /// Answers the question with this id. An error fails the request that raised it.

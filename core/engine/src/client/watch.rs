@@ -91,6 +91,20 @@ impl Watch {
         self.served.borrow().0 >= self.wish.borrow().0
     }
 
+    /// `None` if the watch ends first.
+    pub fn next_failure(&self) -> impl Future<Output = Option<RpcError>> + use<> {
+        let mut served = self.served.clone();
+        served.mark_unchanged();
+        async move {
+            loop {
+                served.changed().await.ok()?;
+                if let Err(fault) = &served.borrow().1 {
+                    return Some(fault.clone());
+                }
+            }
+        }
+    }
+
     /// Ends when the server has been told what is wanted now.
     pub fn settled(&self) -> impl Future<Output = Result<(), RpcError>> + use<> {
         let (wish, mut served) = (self.wish.borrow().0, self.served.clone());

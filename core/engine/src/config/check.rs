@@ -10,7 +10,7 @@ use trunnion_protocol::revision::Revision;
 use trunnion_protocol::method::Method;
 
 use super::{ALGORITHMS, Auth, Config, network};
-use crate::net::{self, web_url};
+use crate::url::{self, web_url};
 
 pub(super) const URL: &str = "an http: or https: URL, without a password or a fragment";
 
@@ -182,7 +182,7 @@ pub(crate) fn is_scope(text: &str) -> bool {
 }
 
 fn authority(text: &str) -> Option<Authority> {
-    net::authority(text).filter(|read| !read.host().is_empty() && !text.contains('*') && !text.ends_with(':'))
+    url::authority(text).filter(|read| !read.host().is_empty() && !text.contains('*') && !text.ends_with(':'))
 }
 
 pub(super) fn require(holds: bool, key: &str, expected: &str) -> Result<(), String> {

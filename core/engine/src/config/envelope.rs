@@ -19,8 +19,8 @@ const MAX_ID_BYTES: usize = 256;
 pub struct Envelope {
     /// This side's agent id.
     pub id: String,
-    /// The encoding of what is sent: `json`, `compact` or `binary`.
-    pub format: String,
+    /// The encoding of what is sent.
+    pub format: EnvelopeFormat,
     /// What this side signs with.
     pub key: EnvelopeKey,
     /// Whose envelopes count. Several entries with one `id` give that agent several keys.
@@ -36,6 +36,19 @@ pub struct Envelope {
     pub skew: Duration,
     /// One sender's unexpired envelopes, which are remembered to refuse replays. More are refused.
     pub per_sender: usize,
+}
+
+/// How an envelope is written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EnvelopeFormat {
+    /// JSON.
+    Json,
+    /// JSON with short names.
+    Compact,
+    /// Bytes, which stdio cannot carry.
+    Binary,
 }
 
 /// What one side signs with. It has either a `secret` or an `ed25519` key.
@@ -84,7 +97,6 @@ impl Envelope {
         };
         let one_key = "a table with either secret or ed25519";
         require_id(&self.id, "id")?;
-        require(["json", "compact", "binary"].contains(&&*self.format), "format", "json, compact or binary")?;
         require_id(&self.key.id, "key.id")?;
         require(self.key.secret.is_some() != self.key.ed25519.is_some(), "key", one_key)?;
         for (key, time) in [("ttl", self.ttl), ("max_ttl", self.max_ttl)] {
@@ -125,7 +137,7 @@ impl Default for Envelope {
     fn default() -> Self {
         Self {
             id: String::new(),
-            format: "json".into(),
+            format: EnvelopeFormat::Json,
             key: EnvelopeKey::default(),
             peers: Vec::new(),
             ttl: Duration::from_secs(60),

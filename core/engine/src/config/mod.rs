@@ -21,13 +21,14 @@ use trunnion_protocol::revision::Revision;
 pub(crate) use self::auth::ALGORITHMS;
 pub use self::auth::{Auth, Introspection, Jwt, Policy, Token};
 pub(crate) use self::check::is_scope;
-pub use self::envelope::{Envelope, EnvelopeKey, EnvelopePeer};
+pub use self::envelope::{Envelope, EnvelopeFormat, EnvelopeKey, EnvelopePeer};
 pub(crate) use self::http::network;
 pub use self::http::{Http, Tls};
 pub(crate) use self::load::{from_json, layered, resolve, upstream_from_json};
 pub use self::observe::{Audit, Telemetry};
 pub use self::state::{State, Store, Tasks};
 pub(crate) use self::upstream::QUESTIONS;
+#[doc(hidden)]
 pub use self::upstream::{OAuth, Upstream};
 
 /// All the options. In JSON and TOML, durations are seconds.
@@ -50,8 +51,10 @@ pub struct Config {
     /// Advice for the model, sent in discovery and `initialize`.
     pub instructions: Option<String>,
     /// Threads for blocking handlers: those in C, and plain Python functions.
+    #[doc(hidden)]
     pub workers: Option<usize>,
     /// Threads for the engine's I/O under C, Python and Node. Rust servers use their caller's runtime.
+    #[doc(hidden)]
     pub io_threads: usize,
     /// Revisions and leniency.
     pub protocol: Protocol,
@@ -78,6 +81,7 @@ pub struct Config {
     /// Spans.
     pub telemetry: Telemetry,
     /// The servers behind the gateway. Nothing else reads them.
+    #[doc(hidden)]
     pub upstream: Vec<Upstream>,
 }
 
@@ -99,7 +103,7 @@ pub struct Protocol {
 }
 
 /// How long, and by whom, clients may keep lists and reads.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Cache {
@@ -238,7 +242,7 @@ impl Default for Limits {
 }
 
 impl Cache {
-    pub(crate) fn hint(self) -> trunnion_protocol::outgoing::CacheHint {
+    pub(crate) fn hint(&self) -> trunnion_protocol::outgoing::CacheHint {
         trunnion_protocol::outgoing::CacheHint { ttl_ms: self.ttl.as_millis() as u64, public: self.public }
     }
 }

@@ -1,6 +1,7 @@
 //! The servers that a client or the gateway reaches.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,10 +11,10 @@ use trunnion_protocol::revision::Revision;
 
 use super::check::{URL, require};
 use super::{Envelope, is_scope, seconds};
-use crate::net::web_url;
+use crate::url::web_url;
 
 /// One server behind the gateway. It has either a `command` or a `url`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Upstream {
@@ -58,7 +59,7 @@ pub struct Upstream {
 }
 
 /// A program's own credentials at an authorization server. It has either a `client_secret` or a `private_key`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct OAuth {
@@ -185,5 +186,18 @@ impl Default for Upstream {
             idle: Duration::from_secs(600),
             calls: None,
         }
+    }
+}
+
+/// A secret may be in the command or the URL too.
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for OAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OAuth").field("client_id", &self.client_id).finish_non_exhaustive()
     }
 }

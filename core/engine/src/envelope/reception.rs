@@ -16,12 +16,12 @@ use trunnion_protocol::outgoing::{self, Reply};
 use super::reply::ReturnAddress;
 use super::signer::Signer;
 use super::{keys, now_ms};
+use crate::auth::Caller;
 use crate::auth::Grant;
 use crate::config::{self, EnvelopePeer};
 use crate::limit::Accounts;
 use crate::log::Complaint;
 use crate::principal::Principal;
-use crate::server::Caller;
 use crate::store::{Mark, Store};
 
 /// Keeps a sender apart from a token's subject of the same name.

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use trunnion_protocol::envelope::{Encoding, Envelope, Intent, SigningKey, Text, VERSION};
 
 use super::{keys, now_ms};
-use crate::config;
+use crate::config::{self, EnvelopeFormat};
 use crate::system::random_bytes;
 
 const ID_BYTES: usize = 16;
@@ -26,7 +26,11 @@ impl Signer {
         Ok(Self {
             id: Text::new(&options.id),
             key: keys::signing(&options.key)?,
-            encoding: Encoding::parse(&options.format).ok_or("envelope.format is not known")?,
+            encoding: match options.format {
+                EnvelopeFormat::Json => Encoding::Json,
+                EnvelopeFormat::Compact => Encoding::Compact,
+                EnvelopeFormat::Binary => Encoding::Binary,
+            },
             ttl_ms: options.ttl.as_millis() as u64,
             unused_random: Mutex::default(),
         })

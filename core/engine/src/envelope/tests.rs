@@ -212,7 +212,7 @@ fn on_stdio_news_answers_initialize_and_a_forgotten_request_is_ignored() {
 #[test]
 fn options_and_messages_that_cannot_work_are_refused() {
     let [mut client, _] = options();
-    client.format = "binary".into();
+    client.format = crate::config::EnvelopeFormat::Binary;
     assert!(Correspondent::new(&client, true).is_err_and(|fault| fault.contains("stdio")));
     let binary = Correspondent::new(&client, false).unwrap();
     assert_eq!(binary.content_type(), "application/octet-stream");

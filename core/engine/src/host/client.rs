@@ -112,6 +112,11 @@ impl Client {
         self.session.request(method, params, on_answer)
     }
 
+    /// As [`request`](Self::request), as a future. Dropping it cancels the request.
+    pub async fn call(&self, method: &str, params: &str) -> Answer {
+        self.session.call(method, params).await
+    }
+
     /// Has the client hear, in either era, of changes to the lists and to the resources in `uris`: a JSON array of
     /// strings, which replaces any earlier one. It is a request like any other, answered `{}` once the server has
     /// been told. After a broken stream or a restart the client subscribes again, and reports each list as changed.

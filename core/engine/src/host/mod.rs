@@ -31,19 +31,24 @@ mod exchange;
 mod operator;
 mod queue;
 mod serving;
+mod standalone;
 
 use std::sync::Arc;
 
 pub use trunnion_protocol::error::{METHOD_NOT_FOUND, RpcError, TIMED_OUT};
 pub use trunnion_protocol::json;
 pub use trunnion_protocol::level::Level;
+pub use trunnion_protocol::outgoing::media_block;
 
 pub use self::check::check_config;
 pub use self::client::{Client, Dialling};
 pub use self::exchange::{Arrival, Exchange, Step};
-pub use self::operator::{MAX_PAGE, Operator, Page};
+pub use self::operator::{MAX_PAGE, Operator, Page, TASK_STATUSES};
 pub use self::queue::Queue;
 pub use self::serving::Serving;
+pub use self::standalone::{
+    check_value, load_config, log_error, nearest_name, new_ed25519, new_runtime, new_secret, read_secret,
+};
 pub use crate::call::{
     Call, CallInfo, CallState, CancelReason, CompleteError, Handler, Interrupt, Kind, Outcome, Output,
 };
@@ -106,6 +111,7 @@ impl Host {
     /// Its input is the token, it sees the request's headers, and it has `auth.timeout`. It completes with *text* that
     /// holds a principal's JSON, or with nothing for a bad token (401). Any other outcome is a failure (503).
     /// The JSON may also have the `resource` that the token is for, which must then be any `auth.resource`.
+    /// The engine takes a missing subject or issuer from the claims `sub` and `iss`, and drops a claim that is the token.
     pub fn set_token_verifier(&self, hook: Handler) {
         self.engine.set_token_verifier(hook);
     }
@@ -159,7 +165,7 @@ impl Host {
                 out.scalar("id", call.id);
                 out.string("kind", call.kind.name());
                 out.string("name", &call.name);
-                out.json("requestId", &call.request_id);
+                out.json("requestId", &call.request_id_json);
                 out.string("protocolVersion", call.protocol_version);
                 out.string("state", call.state.name());
                 out.scalar("elapsed", call.elapsed.as_secs_f64());
@@ -187,59 +193,4 @@ impl Host {
     pub fn transport_for_run(&self, asked: Transport) -> Transport {
         asked.for_run(&self.engine)
     }
-}
-
-/// Lays each TOML or JSON text over `base` in turn, and checks the outcome. Upstreams add up, and all else is replaced
-/// key by key. Each text comes after what its errors call it. `TRUNNION_CONFIG` is not looked at.
-pub fn load_config<'t>(
-    base: Config,
-    layers: impl IntoIterator<Item = (&'t str, &'t str)>,
-) -> Result<Config, SetupError> {
-    config::layered(base, layers)
-}
-
-/// The text of an option that may be `env:NAME`, `file:PATH` or `base64:DATA`. An error follows the option's name.
-pub fn read_secret(option: &str) -> Result<String, String> {
-    String::from_utf8(config::secret::read(option)?).map_err(|_| "is not UTF-8".into())
-}
-
-/// Text with 256 random bits, for `state.secrets`, a static token or HS256.
-pub fn new_secret() -> String {
-    crate::envelope::new_secret()
-}
-
-/// A private key for envelopes, and its public one.
-pub fn new_ed25519() -> (String, String) {
-    crate::envelope::new_ed25519()
-}
-
-/// A runtime such as the engine's own, for this many `io_threads`.
-pub fn new_runtime(threads: usize) -> Result<tokio::runtime::Runtime, SetupError> {
-    serving::new_runtime(threads)
-}
-
-/// The known name that `name` is most likely a misspelling of.
-pub fn nearest_name<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
-    crate::error::nearest(name, known)
-}
-
-/// Says how `value` fails a JSON Schema. A schema that cannot be used refuses nothing.
-pub fn check_value(schema: json::Raw<'_>, value: json::Raw<'_>) -> Result<(), String> {
-    let Ok(schema) = crate::schema::Schema::recent(schema) else { return Ok(()) };
-    schema.check(value).map_err(|problems| crate::schema::join(problems.iter().map(|one| &one.message), "; "))
-}
-
-/// Writes to the server's log, for a failure in a binding that belongs to no call.
-pub fn log_error(message: &str) {
-    crate::log::error(message);
-}
-
-/// A content block of type `image` or `audio`, as JSON text.
-pub fn media_block(kind: &str, data: &[u8], mime_type: &str) -> String {
-    use base64::prelude::{BASE64_STANDARD, Engine as _};
-    json::Object::build(|block| {
-        block.string("type", kind);
-        block.string("data", &BASE64_STANDARD.encode(data));
-        block.string("mimeType", mime_type);
-    })
 }

@@ -1,7 +1,8 @@
 //! An operator's view of the tasks in a store that servers have made. It never creates or migrates one.
 //!
 //! A task is JSON text: the members that `tasks/get` has, and `server`, `tool`, `owner` and `cancellable`. One that is
-//! shown alone also has its `log`, and its `inputRequests`, `result` or `error`.
+//! shown alone also has its `log`, and its `inputRequests`, `result` or `error`. A row that cannot be read is listed
+//! with its `taskId` and `server`, the `status` `unreadable`, and the cause as `statusMessage`.
 
 use std::sync::Arc;
 
@@ -17,6 +18,9 @@ use crate::tasks::{Record, operator};
 
 /// The most tasks on one page.
 pub const MAX_PAGE: usize = 1000;
+
+/// The statuses that a list can be narrowed to.
+pub const TASK_STATUSES: [&str; 5] = Status::NAMES;
 
 /// Its methods block.
 pub struct Operator {
@@ -46,8 +50,16 @@ impl Operator {
         let survey =
             Survey { server: self.server.clone(), before: cursor, most: most + 1, ..Survey::default() };
         let found = block_on(operator::survey(&*self.store("")?, status, survey)).map_err(unusable)?;
-        let next = (found.len() > most).then(|| found[most - 1].1.row.number);
-        let tasks = found.iter().take(most).map(|(server, record)| self.describe(server, record, false));
+        let next = (found.len() > most).then(|| found[most - 1].number);
+        let tasks = found.iter().take(most).map(|found| match &found.record {
+            Ok(record) => self.describe(&found.server, record, false),
+            Err(fault) => Object::build(|out| {
+                out.string("taskId", &found.id.to_string());
+                out.string("status", "unreadable");
+                out.string("statusMessage", fault);
+                out.string("server", &found.server);
+            }),
+        });
         Ok(Page { tasks: tasks.collect(), next })
     }
 

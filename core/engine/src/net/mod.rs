@@ -5,7 +5,6 @@ pub(crate) mod oauth;
 mod pool;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
-mod url;
 
 use std::future::poll_fn;
 use std::sync::OnceLock;
@@ -21,8 +20,8 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use tower_service::Service as _;
 
 use self::pool::{Pool, Sender};
-pub(crate) use self::url::{authority, is_loopback, web_url};
-use crate::schema::join;
+use crate::text::causes;
+pub(crate) use crate::url::{authority, is_loopback, web_url};
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
@@ -103,11 +102,6 @@ fn host_line(url: &Uri) -> Option<HeaderValue> {
     let usual_port = if url.scheme_str() == Some("https") { ":443" } else { ":80" };
     let host = url.authority()?.as_str();
     HeaderValue::from_str(host.strip_suffix(usual_port).unwrap_or(host)).ok()
-}
-
-/// An error and all that lies behind it, on one line.
-pub(crate) fn causes(error: &dyn std::error::Error) -> String {
-    join(std::iter::successors(Some(error), |error| error.source()), ": ")
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 use trunnion_protocol::json::{self, Raw, Type};
 
+pub(crate) use crate::text::join;
 pub(crate) use diagnose::Problem;
 use diagnose::{Detail, MAX_PROBLEMS};
 pub(crate) use output::{OutputSchema, Wrapping};
@@ -166,8 +167,4 @@ pub(crate) fn with_object_properties(schema: Raw<'_>) -> String {
     } else {
         json::replace_values(schema, &replacements)
     }
-}
-
-pub(crate) fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

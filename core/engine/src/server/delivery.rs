@@ -1,9 +1,8 @@
 //! How one incoming message arrived, and where its answer goes.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::{Extensions, HeaderMap};
+use http::HeaderMap;
 use trunnion_protocol::message::Request;
 use trunnion_protocol::method::Method;
 use trunnion_protocol::outgoing::Reply;
@@ -11,8 +10,7 @@ use trunnion_protocol::params::Params;
 use trunnion_protocol::revision::Revision;
 
 use super::Engine;
-use crate::auth::Grant;
-use crate::budget::Budget;
+use crate::auth::Caller;
 use crate::call::{Origin, Sink};
 use crate::envelope::Rejection;
 use crate::limit::Account;
@@ -27,35 +25,6 @@ pub(crate) struct Delivery<'a> {
     pub caller: &'a Caller,
     /// The same as `sink`, once the request is being observed.
     pub(super) watch: Option<Arc<Watch>>,
-}
-
-/// Who sent a message, as far as that is known.
-#[derive(Clone)]
-pub(crate) struct Caller {
-    pub transport: &'static str,
-    pub address: Option<IpAddr>,
-    pub grant: Option<Arc<Grant>>,
-    /// What a mount's application has attached to the request.
-    pub extensions: Option<Arc<Extensions>>,
-}
-
-impl Caller {
-    pub fn new(transport: &'static str, address: Option<IpAddr>) -> Self {
-        Self { transport, address, grant: None, extensions: None }
-    }
-
-    pub fn principal(&self) -> Option<&Arc<Principal>> {
-        self.grant.as_ref().map(|grant| &grant.principal)
-    }
-
-    /// What the caller's messages count against.
-    pub fn inbound<'c>(&'c self, origin: &'c Origin) -> &'c Arc<Budget> {
-        self.grant.as_ref().map_or(&origin.scheduler.inbound, |grant| &grant.account.inbound)
-    }
-
-    fn source(&self) -> Source {
-        Source { transport: self.transport, address: self.address, principal: self.principal().cloned() }
-    }
 }
 
 impl<'a> Delivery<'a> {
@@ -90,7 +59,7 @@ impl Engine {
             return;
         }
         let mut record = Record::new(
-            delivery.caller.source(),
+            source(delivery.caller),
             Method::parse(&request.method),
             self.scheduler.next_serial(),
         );
@@ -119,6 +88,10 @@ impl Engine {
     }
 
     fn blank_record(&self, caller: &Caller) -> Record {
-        Record::new(caller.source(), Method::Other, self.scheduler.next_serial())
+        Record::new(source(caller), Method::Other, self.scheduler.next_serial())
     }
+}
+
+fn source(caller: &Caller) -> Source {
+    Source { transport: caller.transport, address: caller.address, principal: caller.principal().cloned() }
 }

@@ -22,7 +22,9 @@ use trunnion_protocol::revision::Revision;
 use trunnion_protocol::task::LogEntry;
 
 pub(crate) use connection::{Connection, Unheard};
-pub(crate) use delivery::{Caller, Delivery};
+pub(crate) use delivery::Delivery;
+
+pub(crate) use crate::auth::Caller;
 pub(crate) use run::{Ending, Run};
 
 use self::duty::Duty;

@@ -12,17 +12,14 @@ use crate::system::{random_bytes, random_number};
 const STALE: &str = "This handle is invalid, has expired or has been used up. Get a new one.";
 
 /// How long a handle lives, and how often it opens.
-#[derive(Debug, Clone, Copy, Default)]
-#[non_exhaustive]
+#[derive(Debug, Clone, Default)]
 pub struct HandleOptions {
-    /// `state.ttl` if not given.
-    pub ttl: Option<Duration>,
-    /// Whether it opens only once.
-    pub once: bool,
+    ttl: Option<Duration>,
+    once: bool,
 }
 
 impl HandleOptions {
-    /// Sets how long the handle lives.
+    /// Sets how long the handle lives, in place of `state.ttl`.
     pub fn ttl(self, ttl: Duration) -> Self {
         Self { ttl: Some(ttl), ..self }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Mark, Result, Statement, Store, Value};
 
 const DRAW: Statement = Statement::write(
-    "INSERT INTO trunnion_marks VALUES ($1, {now} * 1000 + $2, {now} + $3 / 1000 + 1)
+    "INSERT INTO trunnion_marks (key, value, expires) VALUES ($1, {now} * 1000 + $2, {now} + $3 / 1000 + 1)
      ON CONFLICT (key) DO UPDATE SET expires = excluded.expires,
          value = $2 + CASE WHEN trunnion_marks.value > {now} * 1000 THEN trunnion_marks.value ELSE {now} * 1000 END
      WHERE trunnion_marks.value + $2 <= {now} * 1000 + $3 RETURNING value",

@@ -9,7 +9,7 @@ const PAGE: usize = 64;
 
 // A number is taken only once the one before it is visible. With a sequence, a late commit could be skipped.
 const APPEND: Statement = Statement::write(
-    "INSERT INTO trunnion_events
+    "INSERT INTO trunnion_events (server, number, expires, body)
      SELECT $1, coalesce((SELECT max(number) FROM trunnion_events WHERE server = $1), 0) + 1, {now} + $2, $3 WHERE true
      ON CONFLICT DO NOTHING RETURNING number",
 );

@@ -9,11 +9,13 @@ use sha2::{Digest as _, Sha256};
 use super::{Result, Statement, Store, Value};
 
 const SPEND: Statement = Statement::write(
-    "INSERT INTO trunnion_marks VALUES ($1, 0, {now} + $2) ON CONFLICT DO NOTHING RETURNING value",
+    "INSERT INTO trunnion_marks (key, value, expires) VALUES ($1, 0, {now} + $2)
+     ON CONFLICT DO NOTHING RETURNING value",
 );
 const REFUND: Statement = Statement::write("DELETE FROM trunnion_marks WHERE key = $1");
 const SET: Statement = Statement::write(
-    "INSERT INTO trunnion_marks VALUES ($1, $2, NULL) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+    "INSERT INTO trunnion_marks (key, value, expires) VALUES ($1, $2, NULL)
+     ON CONFLICT (key) DO UPDATE SET value = excluded.value",
 );
 const GET: Statement = Statement::read("SELECT value FROM trunnion_marks WHERE key = $1");
 

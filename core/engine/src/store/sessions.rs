@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Result, Statement, Store};
 
 const CREATE: Statement = Statement::write(
-    "INSERT INTO trunnion_sessions VALUES ($1, $2, 1, {now} + $3, $4)
+    "INSERT INTO trunnion_sessions (key, server, version, expires, state) VALUES ($1, $2, 1, {now} + $3, $4)
      ON CONFLICT (key) DO UPDATE SET expires = excluded.expires",
 );
 const COUNT: Statement =

@@ -52,7 +52,8 @@ macro_rules! counting {
             " {skip locked}
                  )) RETURNING owner
              )
-             INSERT INTO trunnion_owners AS kept SELECT owner, 0, count(*) FROM removed GROUP BY owner ORDER BY owner
+             INSERT INTO trunnion_owners AS kept (owner, unfinished, admitted)
+             SELECT owner, 0, count(*) FROM removed GROUP BY owner ORDER BY owner
              ON CONFLICT (owner) DO UPDATE SET unfinished = kept.unfinished - excluded.admitted"
         ))
     };

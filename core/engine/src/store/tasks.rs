@@ -8,12 +8,12 @@ use trunnion_protocol::task::TaskId;
 use super::sql::Variant::{Gathered, Own};
 use super::{Fault, Mark, Result, Row, Statement, Store, Value};
 
-/// What a row's `due` means: the end of the lease while it works, and its expiry otherwise.
+/// What a row's `due` means: the end of the lease while it works, and its expiry otherwise. The numbers are stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Working,
-    Waiting,
-    Ended,
+    Working = 0,
+    Waiting = 1,
+    Ended = 2,
 }
 
 pub(crate) struct NewTask {
@@ -122,7 +122,7 @@ const CREATE: Statement = Statement::write(
          FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)
          WITH ORDINALITY AS asked (key, id, server, owner, fence, lease, state, payload, caller)
      ), counted AS (
-         INSERT INTO trunnion_owners AS kept
+         INSERT INTO trunnion_owners AS kept (owner, unfinished, admitted)
          SELECT owner, least(count(*), $9[1]), least(count(*), $9[1]) FROM asked GROUP BY owner ORDER BY owner
          ON CONFLICT (owner) DO UPDATE SET
              admitted = greatest(0, least(excluded.admitted, $9[1] - kept.unfinished)),
@@ -155,7 +155,7 @@ const SAVE: Statement = Statement::write(
              AND (if_overdue = 0 OR task.due <= {now})
          RETURNING caller, owner, task.phase
      ), counted AS (
-         INSERT INTO trunnion_owners AS kept
+         INSERT INTO trunnion_owners AS kept (owner, unfinished, admitted)
          SELECT owner, 0, count(*) FROM saved WHERE phase = 2 GROUP BY owner ORDER BY owner
          ON CONFLICT (owner) DO UPDATE SET unfinished = kept.unfinished - excluded.admitted
      )
@@ -179,7 +179,8 @@ const RENEW: Statement =
 
 // The lock makes a worker that takes the task over wait for this step, and so see it.
 const ADD_STEP: Statement = Statement::write(
-    "INSERT INTO trunnion_steps SELECT key, $3, $4, $5 FROM trunnion_tasks WHERE key = $1 AND fence = $2 {for share}
+    "INSERT INTO trunnion_steps (task, key, name, result)
+     SELECT key, $3, $4, $5 FROM trunnion_tasks WHERE key = $1 AND fence = $2 {for share}
      ON CONFLICT (task, key) DO UPDATE SET name = excluded.name RETURNING key",
 );
 

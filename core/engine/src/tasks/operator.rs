@@ -5,19 +5,28 @@ use std::time::Duration;
 
 use trunnion_protocol::task::{Status, TaskId};
 
-use super::record::Edit;
+use super::record::{DAMAGED, Edit, NEWER, is_newer};
 use super::{Record, now};
 use crate::relay::{Change, Relay};
-use crate::store::{self, Phase, Store, Survey};
+use crate::store::{self, Phase, Store, Survey, TaskRow};
 
 const REASON: &str = "The task was cancelled by the operator";
 
-/// Tasks of any server, newest first, each after its server's name.
+/// One row of a survey.
+pub(crate) struct Found {
+    pub server: String,
+    pub id: TaskId,
+    pub number: i64,
+    /// Or why it cannot be read.
+    pub record: Result<Record, &'static str>,
+}
+
+/// Tasks of any server, newest first.
 pub(crate) async fn survey(
     store: &Store,
     status: Option<Status>,
     mut survey: Survey,
-) -> store::Result<Vec<(String, Record)>> {
+) -> store::Result<Vec<Found>> {
     // An ended task's state has no text of a client's outside strings, in which quotes are escaped.
     survey.state_holds =
         status.filter(|status| status.has_ended()).map(|status| format!(r#""status":"{}""#, status.name()));
@@ -26,12 +35,11 @@ pub(crate) async fn survey(
         Status::InputRequired => Phase::Waiting,
         _ => Phase::Ended,
     });
-    store
-        .survey_tasks(survey)
-        .await?
-        .into_iter()
-        .map(|(server, row)| Ok((server, Record::read(row)?)))
-        .collect()
+    let read = |(server, row): (String, TaskRow)| {
+        let fault = if is_newer(&row) { NEWER } else { DAMAGED };
+        Found { server, id: row.id, number: row.number, record: Record::read(row).map_err(|_| fault) }
+    };
+    Ok(store.survey_tasks(survey).await?.into_iter().map(read).collect())
 }
 
 /// As [`Tasks::cancel`](super::Tasks::cancel). A worker that misses the news finds out when it renews its lease.

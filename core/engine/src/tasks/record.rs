@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use trunnion_protocol::error::RpcError;
 use trunnion_protocol::json::Raw;
 use trunnion_protocol::outgoing::Reply;
@@ -13,6 +14,9 @@ use crate::store::{self, Change, Fault, Phase, Store, TaskRow};
 use crate::system::random_number;
 
 pub(super) const DAMAGED: &str = "The task's row is not as the engine wrote it";
+pub(super) const NEWER: &str = "The task was written by a newer release";
+/// Of a task's state, request, journal and steps together. docs/formats.md says when it rises.
+const VERSION: u64 = 1;
 
 pub(crate) struct Record {
     pub task: Task,
@@ -56,6 +60,9 @@ impl Edit {
 
 impl Record {
     pub(super) fn read(mut row: TaskRow) -> store::Result<Self> {
+        if is_newer(&row) {
+            return Err(Fault::Refused(NEWER.into()));
+        }
         let task = serde_json::from_str(&std::mem::take(&mut row.state)).map_err(|_| Fault::damaged())?;
         Ok(Self { task, row })
     }
@@ -111,8 +118,23 @@ impl Record {
     }
 }
 
+/// Such a task is never read, and so never changed: it is left to the replicas that know its version.
+pub(super) fn is_newer(row: &TaskRow) -> bool {
+    #[derive(Deserialize)]
+    struct Version {
+        v: u64,
+    }
+    serde_json::from_str(&row.state).is_ok_and(|Version { v }| v > VERSION)
+}
+
 pub(super) fn to_json(task: &Task) -> String {
-    serde_json::to_string(task).expect("a task has only strings for keys")
+    #[derive(Serialize)]
+    struct Versioned<'t> {
+        v: u64,
+        #[serde(flatten)]
+        task: &'t Task,
+    }
+    serde_json::to_string(&Versioned { v: VERSION, task }).expect("a task has only strings for keys")
 }
 
 impl Tasks {

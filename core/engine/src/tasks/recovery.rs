@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use trunnion_protocol::task::Task;
 
 use super::lease::{Moment, persist};
-use super::record::Edit;
+use super::record::{DAMAGED, Edit, is_newer};
 use super::shift::{Place, Shift, Stage};
 use super::worker::Worker;
 use super::{Record, Tasks, now};
@@ -120,11 +120,14 @@ impl Recovery {
     }
 
     fn take_up(&self, row: TaskRow) -> Taking {
+        if is_newer(&row) {
+            return Taking::Skipped;
+        }
         let (tasks, overdue) = (self.tasks.clone(), Duration::from_millis(row.now.abs_diff(row.due)));
         let (done, written) = oneshot::channel::<()>();
         let Ok(mut record) = Record::read(row.clone()) else {
             let mut task = Task { ttl_ms: tasks.options.ttl.as_millis() as u64, ..Task::default() };
-            let error = task.fail(super::record::DAMAGED, now());
+            let error = task.fail(DAMAGED, now());
             tokio::spawn(give_up(tasks, Record { task, row }, Edit::ending_in(&error), done));
             return Taking::Begun(written);
         };

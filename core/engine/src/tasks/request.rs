@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use trunnion_protocol::input::Journal;
 use trunnion_protocol::json::{Object, Raw};
 use trunnion_protocol::revision::Revision;
@@ -12,18 +14,20 @@ use crate::call::{self, Handshake, Job, Keeper, Origin, Peer, Request, Round, Si
 use crate::principal::Principal;
 use crate::trace::TraceContext;
 
-/// Every text but `revision` is JSON.
+/// Its members' names are a stored format, as are those of the types in it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredRequest {
+    /// This, `arguments` and `meta` are JSON text.
     id: Box<str>,
-    revision: String,
+    #[serde(with = "by_name")]
+    revision: Revision,
     arguments: Box<str>,
     meta: Box<str>,
-    /// A legacy client's info and capabilities. A modern one's are in `meta`.
+    /// A legacy client's handshake. What a modern one says of itself is in `meta`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    client: Option<(Box<str>, Box<str>)>,
+    client: Option<StoredClient>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    principal: Option<Arc<Principal>>,
+    principal: Option<StoredPrincipal>,
     /// What the host's principal hook said, which needs the headers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     holder: Option<Holder>,
@@ -31,11 +35,45 @@ pub(super) struct StoredRequest {
     traceparent: Option<Box<str>>,
 }
 
+/// Both are JSON text.
+#[derive(Serialize, Deserialize)]
+struct StoredClient {
+    client_info: Box<str>,
+    capabilities: Box<str>,
+}
+
+/// Unlike a [`Principal`], it lets pass the members that a later release adds.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredPrincipal {
+    subject: Option<String>,
+    tenant: Option<String>,
+    issuer: Option<String>,
+    client_id: Option<String>,
+    scopes: Vec<String>,
+    claims: Map<String, Value>,
+    expires_at: Option<u64>,
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Holder {
-    Known(Option<Vec<u8>>),
+    /// In base64url, since the hook's text may hold a lone surrogate.
+    Known(Option<String>),
     Unknown,
+}
+
+mod by_name {
+    use serde::{Deserialize as _, Deserializer, Serializer, de::Error as _};
+    use trunnion_protocol::revision::Revision;
+
+    pub fn serialize<S: Serializer>(revision: &Revision, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(revision.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(given: D) -> Result<Revision, D::Error> {
+        Revision::parse(&String::deserialize(given)?).ok_or_else(|| D::Error::custom("unknown revision"))
+    }
 }
 
 /// The legacy client that made a task, which hears of it for as long as the first entry lasts.
@@ -51,18 +89,24 @@ impl StoredRequest {
         let handshake = request.peer.as_ref().and_then(|peer| peer.handshake.get());
         Self {
             id: request.id.clone(),
-            revision: request.revision.name().into(),
+            revision: request.revision,
             arguments: request.arguments.clone(),
             meta: request.meta.clone(),
-            client: handshake.map(|said| (said.client_info.clone(), said.capabilities.clone())),
-            principal: request.principal.clone(),
+            client: handshake.map(|said| StoredClient {
+                client_info: said.client_info.clone(),
+                capabilities: said.capabilities.clone(),
+            }),
+            principal: request.principal.as_deref().map(StoredPrincipal::of),
             traceparent: TraceContext::read(
                 Raw::scanned(&request.meta),
                 request.headers.as_deref(),
                 request.traceparent.as_deref(),
             )
             .map(|context| context.traceparent.into()),
-            holder: job.holder.get().map(|said| said.clone().map_or(Holder::Unknown, Holder::Known)),
+            holder: job.holder.get().map(|said| match said {
+                Ok(text) => Holder::Known(text.as_ref().map(|text| BASE64_URL_SAFE_NO_PAD.encode(text))),
+                Err(_) => Holder::Unknown,
+            }),
         }
     }
 
@@ -75,9 +119,9 @@ impl StoredRequest {
         target: Arc<Target>,
         origin: &Arc<Origin>,
     ) -> Arc<Job> {
-        let revision = Revision::parse(&self.revision).unwrap_or(Revision::NEWEST);
+        let revision = self.revision;
         // Not the client's own peer, whose end would cancel the task.
-        let peer = self.client.map(|(client_info, capabilities)| {
+        let peer = self.client.map(|StoredClient { client_info, capabilities }| {
             let peer = Peer::new(sink.clone());
             _ = peer.handshake.set(Handshake { revision, client_info, capabilities });
             audience.iter().for_each(|audience| *peer.log_level.lock() = *audience.peer.log_level.lock());
@@ -96,18 +140,36 @@ impl StoredRequest {
             headers: None,
             extensions: None,
             peer,
-            principal: self.principal,
+            principal: self.principal.map(|stored| Arc::new(stored.revive())),
             task: Some(Tasking::Inside(keeper)),
             budget: origin.scheduler.task_requests.clone(),
             traceparent: self.traceparent,
         };
         let job = Job::new(request, target, origin, sink);
-        match self.holder {
-            Some(Holder::Known(holder)) => _ = job.holder.set(Ok(holder)),
-            Some(Holder::Unknown) => _ = job.holder.set(Err("the principal hook failed")),
-            None => {}
+        if let Some(holder) = self.holder {
+            _ = job.holder.set(holder.revive().ok_or("the principal hook failed"));
         }
         job
+    }
+}
+
+impl StoredPrincipal {
+    fn of(principal: &Principal) -> Self {
+        let Principal { subject, tenant, issuer, client_id, scopes, claims, expires_at, mark: _ } =
+            principal.clone();
+        Self { subject, tenant, issuer, client_id, scopes, claims, expires_at }
+    }
+
+    fn revive(self) -> Principal {
+        let Self { subject, tenant, issuer, client_id, scopes, claims, expires_at } = self;
+        Principal { subject, tenant, issuer, client_id, scopes, claims, expires_at, ..Principal::default() }
+    }
+}
+
+impl Holder {
+    fn revive(self) -> Option<Option<Vec<u8>>> {
+        let Self::Known(text) = self else { return None };
+        text.map(|text| BASE64_URL_SAFE_NO_PAD.decode(text)).transpose().ok()
     }
 }
 

@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use trunnion::{Client, Context, Error, Method, Next, Question, Response, Server, Tool};
+use trunnion::{
+    Client, Context, Error, Method, Next, Principal, Question, Response, Server, Tool, ToolResult,
+};
 
 use super::{server, text};
 
 async fn connect(server: &Server, principal: Value) -> Client {
-    Client::connect_with(server, json!({"principal": principal})).await.unwrap()
+    Client::builder().options(json!({"principal": principal})).connect(server).await.unwrap()
 }
 
 #[tokio::test]
@@ -114,8 +116,12 @@ async fn middleware_wraps_each_entry_in_order_and_can_answer_itself() {
         });
     }
     let options = json!({"capabilities": {"roots": {}}});
-    let client =
-        Client::connect_answering(&server, options, |_, _| Some(json!({"roots": []}))).await.unwrap();
+    let client = Client::builder()
+        .options(options)
+        .answer(|_, _| async { Ok(json!({"roots": []})) })
+        .connect(&server)
+        .await
+        .unwrap();
     assert_eq!(text(&client.call_tool("asks", json!({})).await.unwrap()), "answered");
     assert_eq!(*seen.lock().unwrap(), ["outer", "inner", "outer", "inner"]);
     assert_eq!(text(&client.call_tool("fails", json!({})).await.unwrap()), "inner");
@@ -145,10 +151,10 @@ async fn an_error_that_a_handler_raised_is_not_audited_as_a_refusal() {
 #[tokio::test]
 async fn with_a_verifier_the_test_client_needs_a_principal() {
     let server = server();
-    server.set_token_verifier(|_| async { Ok(None) });
+    server.set_token_verifier(|_, _| async { Ok(None) });
     let refusal = Client::connect(&server).await.err().unwrap();
     assert!(refusal.to_string().contains("give the client a principal"), "{refusal}");
-    assert!(Client::connect_with(&server, json!({"principal": {"tenant": "a"}})).await.is_err());
+    assert!(Client::builder().options(json!({"principal": {"tenant": "a"}})).connect(&server).await.is_err());
 }
 
 #[test]
@@ -159,4 +165,76 @@ fn a_scope_must_fit_in_a_challenge() {
         let refusal = server().add_tool(tool, |(), _| async { Ok(()) }).unwrap_err();
         assert!(refusal.to_string().contains("scopes"), "{refusal}");
     }
+}
+
+#[tokio::test]
+async fn middleware_tells_a_question_from_a_failure() {
+    let (server, seen) = (server(), Arc::new(Mutex::new(Vec::new())));
+    server.add_tool(Tool::new("asks"), |(), ctx| async move { ctx.list_roots().await }).unwrap();
+    server.add_tool(Tool::new("fails"), |(), _| async { Err::<(), _>(Error::tool("failed")) }).unwrap();
+    server.add_tool(Tool::new("marks"), |(), _| async { Ok(ToolResult::new([]).error()) }).unwrap();
+    let noted = seen.clone();
+    server.middleware(move |_, next: Next| {
+        let noted = noted.clone();
+        async move {
+            let outcome = next.run().await;
+            noted.lock().unwrap().push(match &outcome {
+                Ok(response) => format!("is_error: {}", response.is_error()),
+                Err(error) if error.is_suspended() => "suspended".into(),
+                Err(error) => error.to_string(),
+            });
+            outcome
+        }
+    });
+    let builder = Client::builder().options(json!({"capabilities": {"roots": {}}}));
+    let client = builder.answer(|_, _| async { Ok(json!({"roots": []})) }).connect(&server).await.unwrap();
+    for name in ["asks", "fails", "marks"] {
+        client.call_tool(name, json!({})).await.unwrap();
+    }
+    assert_eq!(*seen.lock().unwrap(), ["suspended", "is_error: false", "failed", "is_error: true"]);
+}
+
+#[tokio::test]
+async fn a_verdict_is_completed_from_its_claims_and_never_keeps_the_token() {
+    let server = server();
+    server.add_tool(Tool::new("who"), |(), ctx| async move { Ok(json!(ctx.principal())) }).unwrap();
+    server.set_token_verifier(|token, ctx| async move {
+        let mut principal: Principal =
+            serde_json::from_slice(ctx.headers().unwrap()["x-verdict"].as_bytes())?;
+        principal.claims.insert("raw".into(), token.into());
+        Ok(Some(principal))
+    });
+    let listener = server.listen("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.address());
+    for (verdict, owner) in [
+        (json!({"clientId": "app", "claims": {"sub": "ada", "iss": "id"}}), Some(json!(["ada", "id"]))),
+        (json!({"claims": {"sub": 17}}), Some(json!(["17", null]))),
+        (
+            json!({"subject": "own", "issuer": "own", "claims": {"sub": "ada", "iss": "id"}}),
+            Some(json!(["own", "own"])),
+        ),
+        (json!({"clientId": "app", "claims": {"sub": ["ada"]}}), None),
+    ] {
+        let options = json!({"url": url, "token": "t0ken", "headers": {"x-verdict": verdict.to_string()}});
+        let Ok(client) = Client::builder().options(options).dial().await else {
+            assert_eq!(owner, None);
+            continue;
+        };
+        let who = &client.call_tool("who", json!({})).await.unwrap()["structuredContent"];
+        assert_eq!(
+            (Some(json!([who["subject"], who["issuer"]])), &who["claims"]),
+            (owner, &verdict["claims"])
+        );
+    }
+}
+
+#[test]
+fn no_upstreams_secret_is_in_the_debug_text() {
+    let oauth = json!({"client_secret": "s3cret", "private_key": "s3cret"});
+    let upstream = json!({
+        "url": "https://example.com/?key=s3cret", "token": "s3cret", "headers": {"a": "s3cret"}, "oauth": oauth,
+        "command": ["s3cret"], "env": {"A": "s3cret"},
+    });
+    let config: trunnion::Config = serde_json::from_value(json!({"upstream": [upstream]})).unwrap();
+    assert!(!format!("{config:?} {:?}", config.upstream[0].oauth).contains("s3cret"));
 }

@@ -72,7 +72,7 @@ async fn changes_reach_clients_of_both_eras() {
     legacy.request("resources/subscribe", json!({"uri": "a://b"})).await.unwrap();
     let filter = json!({"toolsListChanged": true, "resourceSubscriptions": ["a://b"]});
     let change = async {
-        assert_eq!(modern.next_notification().await["params"]["notifications"], filter);
+        assert_eq!(modern.next_notification().await.unwrap()["params"]["notifications"], filter);
         server.add_tool(Tool::new("t"), nothing).unwrap();
         server.add_prompt(Prompt::new("p"), nothing).unwrap();
         ["a://b", "a://other"].into_iter().for_each(|uri| server.notify_resource_updated(uri));
@@ -177,4 +177,29 @@ async fn completion_is_cut_at_a_hundred_and_leaves_with_its_template() {
         client.request("completion/complete", params).await.unwrap()["completion"]["values"],
         json!([])
     );
+}
+
+#[tokio::test]
+async fn a_definition_with_a_bad_completion_is_not_added() {
+    let (server, ok) = (server(), |_: Value, _| async { Ok("ok") });
+    let none = |_, _| async { Ok(Vec::new()) };
+    assert!(server.add_resource(Resource::new("a://b", "b").complete("x", none), ok).is_err());
+    assert!(server.add_prompt(Prompt::new("p").complete("x", none).complete("x", none), ok).is_err());
+    assert_eq!((server.remove_resource("a://b"), server.remove_prompt("p")), (Ok(false), Ok(false)));
+}
+
+#[tokio::test]
+async fn a_prompts_required_arguments_keep_their_order() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    #[expect(dead_code, reason = "only its schema is used")]
+    struct Letter {
+        to: String,
+        copy: Option<String>,
+        body: String,
+    }
+    let server = server();
+    server.add_prompt(Prompt::new("letter"), |_: Letter, _| async { Ok("ok") }).unwrap();
+    let listed = connect(&server, "2025-11-25").await.request("prompts/list", json!({})).await.unwrap();
+    let names = listed["prompts"][0]["arguments"].as_array().unwrap().iter().map(|one| &one["name"]);
+    assert_eq!(names.collect::<Vec<_>>(), ["to", "body", "copy"]);
 }

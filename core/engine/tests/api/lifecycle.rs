@@ -58,7 +58,7 @@ async fn the_handler_is_told_which_reports_were_sent() {
         Ok(json!({"progress": progress, "logs": logs}))
     };
     server.add_tool(Tool::new("report"), report).unwrap();
-    let client = Client::connect_with(&server, json!({"logLevel": "warning"})).await.unwrap();
+    let client = Client::builder().options(json!({"logLevel": "warning"})).connect(&server).await.unwrap();
     let result =
         client.request("tools/call", json!({"name": "report", "_meta": {"progressToken": 1}})).await.unwrap();
     let told = json!({"progress": [true, false, false, false, true], "logs": [false, false, true, false]});
@@ -69,7 +69,7 @@ async fn the_handler_is_told_which_reports_were_sent() {
 async fn a_handler_learns_who_cancelled_it() {
     let server = server();
     let mut reasons = add_endless(&server, Tool::new("endless"));
-    let client = Client::connect_with(&server, json!({"logLevel": "error"})).await.unwrap();
+    let client = Client::builder().options(json!({"logLevel": "error"})).connect(&server).await.unwrap();
     tokio::select! {
         ended = client.call_tool("endless", json!({})) => panic!("{ended:?}"),
         _ = client.next_notification() => {}
@@ -77,7 +77,7 @@ async fn a_handler_learns_who_cancelled_it() {
     assert_eq!(reasons.recv().await, Some(CancelReason::Client));
 
     let (result, ()) = tokio::join!(client.call_tool("endless", json!({})), async {
-        client.next_notification().await;
+        client.next_notification().await.unwrap();
         assert!(server.cancel_call(server.calls().last().unwrap().id));
     });
     assert_eq!((&result.unwrap()["isError"], reasons.recv().await), (&json!(true), Some(CancelReason::Host)));
@@ -114,15 +114,15 @@ async fn an_exclusive_tool_waits_even_for_a_cancelled_handler() {
         };
         server.add_tool(tool, wait).unwrap();
     }
-    let client = Client::connect_with(&server, json!({"logLevel": "error"})).await.unwrap();
+    let client = Client::builder().options(json!({"logLevel": "error"})).connect(&server).await.unwrap();
     let states = || server.calls().iter().map(|call| call.state).collect::<Vec<_>>();
     let call = |name| client.call_tool(name, json!({}));
     let (first, second, third, ()) = tokio::join!(biased; call("plain"), call("alone"), call("plain"), async {
-        client.next_notification().await;
+        client.next_notification().await.unwrap();
         assert_eq!(server.calls().iter().take(2).map(|call| server.cancel_call(call.id)).collect::<Vec<_>>(), [true, false]);
         assert_eq!(states(), [CallState::Stopping, CallState::Queued, CallState::Queued]);
         gate.add_permits(1);
-        client.next_notification().await;
+        client.next_notification().await.unwrap();
         assert_eq!(states(), [CallState::Running, CallState::Queued]);
         gate.add_permits(2);
     });

@@ -8,6 +8,7 @@ mod remote;
 mod requirements;
 mod results;
 mod sealing;
+mod stored;
 mod tasks;
 
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ fn server() -> Server {
 }
 
 async fn connect(server: &Server, revision: &str) -> Client {
-    Client::connect_with(server, json!({"protocolVersion": revision})).await.unwrap()
+    Client::builder().options(json!({"protocolVersion": revision})).connect(server).await.unwrap()
 }
 
 fn text(result: &Value) -> &str {

@@ -1,7 +1,8 @@
 //! Questions and steps, in both eras.
 
-use std::sync::Arc;
+use std::future::ready;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -33,13 +34,15 @@ fn yes_or_no(message: &str) -> Question {
 /// A client that declares everything, and accepts each form with `content`.
 async fn agreeable(server: &Server, revision: &str, content: Value) -> Client {
     let capabilities = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}});
-    let answer = move |method: &str, _: &Value| match method {
-        "elicitation/create" => Some(json!({"action": "accept", "content": content})),
-        "roots/list" => Some(json!({"roots": [{"uri": "file:///work"}]})),
-        _ => Some(json!({"role": "assistant", "content": {"type": "text", "text": "hi"}, "model": "m"})),
+    let answer = move |method: String, _| {
+        ready(Ok(match method.as_str() {
+            "elicitation/create" => json!({"action": "accept", "content": content}),
+            "roots/list" => json!({"roots": [{"uri": "file:///work"}]}),
+            _ => json!({"role": "assistant", "content": {"type": "text", "text": "hi"}, "model": "m"}),
+        }))
     };
     let options = json!({"protocolVersion": revision, "capabilities": capabilities});
-    Client::connect_answering(server, options, answer).await.unwrap()
+    Client::builder().options(options).answer(answer).connect(server).await.unwrap()
 }
 
 #[tokio::test]
@@ -75,7 +78,7 @@ async fn a_derived_form_has_only_what_forms_allow() {
     let ask =
         |(), ctx: Context| async move { Ok(matches!(ctx.elicit::<Order>("?").await?, Elicited::Decline)) };
     server.add_tool(Tool::new("ask"), ask).unwrap();
-    let decline = |_: &str, params: &Value| {
+    let decline = |_, params: Value| {
         let fields = json!({
             "count": {"type": "integer", "minimum": 0, "maximum": 255},
             "size": {"type": "string", "enum": ["Small", "Large"]},
@@ -84,9 +87,12 @@ async fn a_derived_form_has_only_what_forms_allow() {
             params["requestedSchema"],
             json!({"type": "object", "properties": fields, "required": ["count"]})
         );
-        Some(json!({"action": "decline"}))
+        ready(Ok(json!({"action": "decline"})))
     };
-    let client = Client::connect_answering(&server, json!({"capabilities": {"elicitation": {}}}), decline)
+    let client = Client::builder()
+        .options(json!({"capabilities": {"elicitation": {}}}))
+        .answer(decline)
+        .connect(&server)
         .await
         .unwrap();
     assert_eq!(text(&client.call_tool("ask", json!({})).await.unwrap()), "true");
@@ -96,14 +102,25 @@ async fn a_derived_form_has_only_what_forms_allow() {
 async fn the_same_question_asked_twice_is_answered_twice() {
     let server = server();
     let twice = |(), ctx: Context| async move {
-        let ([first], [second]) =
-            (ctx.ask([yes_or_no("More?")]).await?, ctx.ask([yes_or_no("More?")]).await?);
-        Ok(format!("{} {}", first["action"], second["action"]))
+        let (first, second) = (ctx.ask([yes_or_no("More?")]).await?, ctx.ask([yes_or_no("More?")]).await?);
+        Ok(format!("{} {}", first[0]["action"], second[0]["action"]))
     };
     server.add_tool(Tool::new("twice"), twice).unwrap();
-    let mut actions = ["accept", "cancel"].into_iter();
-    let answer = move |_: &str, _: &Value| Some(json!({"action": actions.next()?}));
-    let client = Client::connect_answering(&server, json!({"capabilities": {"elicitation": {}}}), answer)
+    let actions = Mutex::new(["accept", "cancel"].into_iter());
+    let answer = move |_, _| {
+        ready(
+            actions
+                .lock()
+                .unwrap()
+                .next()
+                .map(|action| json!({"action": action}))
+                .ok_or(Error::tool("no more")),
+        )
+    };
+    let client = Client::builder()
+        .options(json!({"capabilities": {"elicitation": {}}}))
+        .answer(answer)
+        .connect(&server)
         .await
         .unwrap();
     assert_eq!(text(&client.call_tool("twice", json!({})).await.unwrap()), r#""accept" "cancel""#);
@@ -153,7 +170,7 @@ async fn misuse_is_the_handlers_bug() {
 #[tokio::test]
 async fn a_round_may_be_state_alone_and_is_never_cached() {
     let server = server();
-    let resource = Resource::new("a://count", "count").cache(Duration::from_secs(9), true);
+    let resource = Resource::new("a://count", "count").cache(Duration::from_secs(9)).cache_public(true);
     let count = |(), ctx: Context| async move {
         match ctx.request_state().unwrap_or_default() {
             done if done == "..." => Ok(done),
@@ -178,7 +195,7 @@ async fn a_round_built_by_hand_survives_a_later_question() {
             return Err(Error::input_required(InputRequired::new().ask("first", yes_or_no("A?")).state("")));
         }
         ctx.ask([yes_or_no("B?")]).await?;
-        Ok(json!([ctx.request_state(), ctx.input_responses()["first"]["content"]]))
+        Ok(json!([ctx.request_state(), ctx.input_responses().unwrap()["first"]["content"]]))
     };
     server.add_tool(Tool::new("mixed"), mixed).unwrap();
     for revision in ERAS {
@@ -200,6 +217,83 @@ async fn a_round_of_two_modes_needs_both_and_fails_at_its_first_error() {
 
     let options =
         json!({"protocolVersion": ERAS[1], "capabilities": {"elicitation": {"form": {}, "url": {}}}});
-    let client = Client::connect_with(&server, options).await.unwrap();
+    let client = Client::builder().options(options).connect(&server).await.unwrap();
     assert!(text(&client.call_tool("both", json!({})).await.unwrap()).contains("could not answer"));
+}
+
+#[tokio::test]
+async fn a_round_has_any_number_of_questions_which_are_answered_side_by_side() {
+    let server = server();
+    let each = |files: Value, ctx: Context| async move {
+        let files = files["files"].as_array().unwrap();
+        Ok(ctx.ask(files.iter().map(|file| yes_or_no(&format!("Delete {file}?")))).await?.len())
+    };
+    server.add_tool(Tool::new("each"), each).unwrap();
+    for revision in ERAS {
+        let all_asked = Arc::new(tokio::sync::Barrier::new(3));
+        let answer = move |_, _| {
+            let all_asked = all_asked.clone();
+            async move {
+                all_asked.wait().await;
+                Ok(json!({"action": "decline"}))
+            }
+        };
+        let options = json!({"protocolVersion": revision, "capabilities": {"elicitation": {}}});
+        let client = Client::builder().options(options).answer(answer).connect(&server).await.unwrap();
+        for (files, count) in [(json!(["a", "b", "c"]), "3"), (json!([]), "0")] {
+            assert_eq!(text(&client.call_tool("each", json!({"files": files})).await.unwrap()), count);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_answer_can_fail_and_is_dropped_with_its_question() {
+    let server = server();
+    let ask = |arguments: Value, ctx: Context| async move {
+        ctx.ask([yes_or_no(arguments["say"].as_str().unwrap())]).await.map(drop)
+    };
+    server.add_tool(Tool::new("ask"), ask).unwrap();
+    let (began, mut beginnings) = tokio::sync::mpsc::unbounded_channel();
+    let answer = move |_, params: Value| {
+        let began = began.clone();
+        async move {
+            match params["message"].as_str().unwrap() {
+                "refuse" => Err(Error::rpc(7, "no").with_data(json!(1))),
+                "panic" => panic!("a secret"),
+                _ => {
+                    let (_alive, dropped) = tokio::sync::oneshot::channel::<()>();
+                    began.send(dropped).unwrap();
+                    std::future::pending().await
+                }
+            }
+        }
+    };
+    let options = json!({"capabilities": {"elicitation": {}}});
+    let client = Client::builder().options(options).answer(answer).connect(&server).await.unwrap();
+    let refusal = client.call_tool("ask", json!({"say": "refuse"})).await.unwrap_err();
+    assert_eq!((refusal.code, refusal.data), (7, Some(json!(1))));
+    let bug = client.call_tool("ask", json!({"say": "panic"})).await.unwrap_err();
+    assert!(bug.code == -32603 && !bug.message.contains("secret"), "{bug}");
+    let dropped = tokio::select! {
+        answer = client.call_tool("ask", json!({"say": "wait"})) => panic!("{answer:?}"),
+        dropped = beginnings.recv() => dropped.unwrap(),
+    };
+    assert!(dropped.await.is_err());
+}
+
+#[tokio::test]
+async fn steps_that_overlap_under_one_key_give_one_result() {
+    let server = server();
+    let both = |(), ctx: Context| async move {
+        let both_began = tokio::sync::Barrier::new(2);
+        let work = async |number: u32| {
+            both_began.wait().await;
+            Ok(number)
+        };
+        let (first, second) = tokio::try_join!(ctx.step("key", work(1)), ctx.step("key", work(2)))?;
+        Ok(first == second)
+    };
+    server.add_tool(Tool::new("both"), both).unwrap();
+    let result = Client::connect(&server).await.unwrap().call_tool("both", json!({})).await.unwrap();
+    assert_eq!(text(&result), "true");
 }

@@ -58,7 +58,7 @@ async fn a_result_that_cannot_be_sent_is_an_error() {
     server.add_tool(Tool::new("bare").output_schema(sum), |(), _| async { Ok(Content::text("x")) }).unwrap();
     server.add_tool(Tool::new("large"), |(), _| async { Ok("x".repeat(2000)) }).unwrap();
     server
-        .add_tool(Tool::new("block"), |(), _| async { Ok(Content::from_value(&json!({"type": "image"}))) })
+        .add_tool(Tool::new("block"), |(), _| async { Ok(Content::from_value(json!({"type": "image"}))) })
         .unwrap();
     server.add_tool(Tool::new("bug"), |(), _| async { Ok("secret".parse::<i64>()?) }).unwrap();
     let client = Client::connect(&server).await.unwrap();
@@ -149,8 +149,9 @@ async fn strings_of_prompts_and_templates_take_the_declared_types() {
         Ok(vec![Message::user((point.x + 1).to_string()), Message::assistant("ok")])
     };
     server.add_prompt(Prompt::new("talk"), talk).unwrap();
-    let template =
-        Resource::template("p://{x}{?weight}", "point").cache(std::time::Duration::from_secs(2), true);
+    let template = Resource::template("p://{x}{?weight}", "point")
+        .cache(std::time::Duration::from_secs(2))
+        .cache_public(true);
     server.add_resource(template, |point: Point, _| async { Ok(Json(point)) }).unwrap();
     let client = Client::connect(&server).await.unwrap();
 
@@ -200,7 +201,7 @@ async fn own_methods_see_their_call() {
     for revision in ["2026-07-28", "2024-11-05"] {
         let (info, declared) = (json!({"name": "me", "version": "2"}), json!({"roots": {}}));
         let options = json!({"protocolVersion": revision, "clientInfo": info, "capabilities": declared});
-        let client = Client::connect_with(&server, options).await.unwrap();
+        let client = Client::builder().options(options).connect(&server).await.unwrap();
         let result = client.request("acme/about", json!({"x": 1, "_meta": {"k": "v"}})).await.unwrap();
         assert_eq!(result["seen"], json!([1, revision, info, declared, "v", true]));
         assert_eq!(client.request("acme/about", json!({})).await.unwrap_err().code, -32602);

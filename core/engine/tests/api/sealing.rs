@@ -13,7 +13,7 @@ async fn by_hand(server: &Server) -> Client {
         ctx.request_state().ok_or(Error::input_required(InputRequired::new().state("kept")))
     };
     server.add_tool(Tool::new("resume").exclusive(true), resume).unwrap();
-    Client::connect_with(server, json!({"manualRounds": true})).await.unwrap()
+    Client::builder().options(json!({"manualRounds": true})).connect(server).await.unwrap()
 }
 
 async fn resume(client: &Client, who: Value, state: &Value) -> Result<Value, ClientError> {

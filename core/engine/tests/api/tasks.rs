@@ -64,7 +64,7 @@ fn impostors(subject: &str) -> [Value; 6] {
 
 async fn connect(server: &Server, principal: Value) -> Client {
     let options = json!({"tasks": true, "principal": principal, "capabilities": {"elicitation": {}}});
-    Client::connect_with(server, options).await.unwrap()
+    Client::builder().options(options).connect(server).await.unwrap()
 }
 
 async fn start(client: &Client, tool: &str, arguments: Value) -> Value {
@@ -115,10 +115,13 @@ async fn anothers_task_is_as_none() {
         }
         let (listener, filter) = (other.clone(), json!({"notifications": {"taskIds": [id]}}));
         tokio::spawn(async move { listener.request("subscriptions/listen", filter).await });
-        assert_eq!(other.next_notification().await["params"]["notifications"], json!({"taskIds": []}));
+        assert_eq!(
+            other.next_notification().await.unwrap()["params"]["notifications"],
+            json!({"taskIds": []})
+        );
         listeners.push(other);
         let options = json!({"protocolVersion": "2025-11-25", "principal": principal});
-        let legacy = Client::connect_with(&server, options).await.unwrap();
+        let legacy = Client::builder().options(options).connect(&server).await.unwrap();
         assert_eq!(legacy.request("tasks/list", json!({})).await.unwrap()["tasks"], json!([]));
         for method in ["tasks/get", "tasks/result", "tasks/cancel"] {
             assert_eq!(
@@ -180,8 +183,8 @@ async fn a_2025_approver_answers_through_its_own_wait() {
     let (id, _) =
         waiting(&connect(&server, person("owner")).await, json!({"approvers": ["approver"]}), true).await;
     let options = json!({"protocolVersion": "2025-11-25", "principal": person("approver"), "capabilities": {"elicitation": {}}});
-    let agree = |_: &str, _: &Value| Some(json!({"action": "accept", "content": {"ok": true}}));
-    let approver = Client::connect_answering(&server, options, agree).await.unwrap();
+    let agree = |_, _| async { Ok(json!({"action": "accept", "content": {"ok": true}})) };
+    let approver = Client::builder().options(options).answer(agree).connect(&server).await.unwrap();
     assert_eq!(text(&approver.request("tasks/result", json!({"taskId": id})).await.unwrap()), "owner: true");
 }
 
@@ -238,7 +241,7 @@ async fn the_limit_and_cursors_are_each_principals_own() {
         }
         assert_eq!(client.call_tool("approval", json!({})).await.unwrap_err().code, -33029);
         let options = json!({"protocolVersion": "2025-11-25", "principal": person(subject)});
-        let legacy = Client::connect_with(&server, options).await.unwrap();
+        let legacy = Client::builder().options(options).connect(&server).await.unwrap();
         cursors.push(json!({"cursor": legacy.request("tasks/list", json!({})).await.unwrap()["nextCursor"]}));
         assert_eq!(legacy.request("tasks/list", cursors[0].clone()).await.is_ok(), subject == "one");
     }

@@ -76,7 +76,7 @@ pub fn run(Arguments { tool, words, command, json, log_level, answers, target }:
     let work = async |client: &Client| {
         let calling = async {
             let params = parameters(client, &tool, &words).await?;
-            remote::request(client, "tools/call", &params).await.map_err(Failure::from)
+            client.call("tools/call", &params).await.map_err(Failure::from)
         };
         let result = tokio::select! {
             biased;

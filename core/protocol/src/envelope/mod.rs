@@ -92,15 +92,6 @@ impl Intent {
 }
 
 impl Encoding {
-    pub fn parse(name: &str) -> Option<Self> {
-        match name {
-            "json" => Some(Self::Json),
-            "compact" => Some(Self::Compact),
-            "binary" => Some(Self::Binary),
-            _ => None,
-        }
-    }
-
     pub fn content_type(self) -> &'static str {
         if self == Self::Binary { "application/octet-stream" } else { "application/json" }
     }

@@ -88,8 +88,10 @@ pub struct LogEntry {
 }
 
 impl Status {
+    pub const NAMES: [&str; 5] = ["working", "input_required", "completed", "failed", "cancelled"];
+
     pub fn name(self) -> &'static str {
-        ["working", "input_required", "completed", "failed", "cancelled"][self as usize]
+        Self::NAMES[self as usize]
     }
 
     pub fn has_ended(self) -> bool {

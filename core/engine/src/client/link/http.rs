@@ -26,8 +26,8 @@ use super::{
 };
 use crate::client::endpoint::Site;
 use crate::client::line::Backoff;
-use crate::net::causes;
 use crate::net::headers::{LAST_EVENT_ID, SESSION_ID, VERSION};
+use crate::text::causes;
 
 /// Room for the headers that a request usually gets, besides those that are configured.
 const OWN_HEADERS: usize = 12;
@@ -193,7 +193,9 @@ impl Shared {
                     }
                     bookmark = Bookmark::default();
                 }
-                Err(_) => {}
+                Err(_) => {
+                    self.inlet.channel.upgrade().iter().for_each(|channel| channel.unreached.notify_waiters())
+                }
             }
             sleep(pauses.next()).await;
         }

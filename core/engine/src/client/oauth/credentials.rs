@@ -17,8 +17,8 @@ use super::discovery::Authority;
 use super::{Fault, Scopes};
 use crate::config::{OAuth, secret};
 use crate::net::oauth::{basic_login, form_encoded};
-use crate::schema::join;
 use crate::system::{random_bytes, unix_time};
+use crate::text::join;
 
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 const ASSERTION_SECONDS: u64 = 120;

@@ -30,7 +30,8 @@ CREATE TABLE trunnion_steps (
 CREATE TABLE trunnion_owners (owner BLOB PRIMARY KEY, unfinished INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 CREATE INDEX trunnion_owners_idle ON trunnion_owners (owner) WHERE unfinished <= 0;
 CREATE TRIGGER trunnion_task_made AFTER INSERT ON trunnion_tasks WHEN new.phase < 2 BEGIN
-    INSERT INTO trunnion_owners VALUES (new.owner, 1) ON CONFLICT DO UPDATE SET unfinished = unfinished + 1;
+    INSERT INTO trunnion_owners (owner, unfinished) VALUES (new.owner, 1)
+    ON CONFLICT DO UPDATE SET unfinished = unfinished + 1;
 END;
 CREATE TRIGGER trunnion_task_ended AFTER UPDATE OF phase ON trunnion_tasks WHEN old.phase < 2 AND new.phase = 2 BEGIN
     UPDATE trunnion_owners SET unfinished = unfinished - 1 WHERE owner = old.owner;

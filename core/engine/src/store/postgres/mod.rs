@@ -19,7 +19,7 @@ use tokio_postgres::types::{ToSql, Type};
 use self::connect::Connector;
 use super::sql::{self, MAX_BATCH, MAX_BATCH_BYTES, MAX_QUEUED, Variant};
 use super::{Database, Fault, Result, Row, Statement, Value};
-use crate::net::causes;
+use crate::text::causes;
 
 /// And one more that listens.
 const CONNECTIONS: usize = 8;
