@@ -64,7 +64,7 @@ export function verifierHook(verifier: TokenVerifier): Handler {
   return hook(async (token) => {
     try {
       const verified = await verify(token);
-      return verified == null ? undefined : stringify(principalOf(verified, token));
+      return verified == null ? undefined : stringify(principalOf(verified));
     } catch (error) {
       // The second is where the SDK's first version has it.
       if (isObject(error) && [error.code, error.errorCode].includes("invalid_token")) return undefined;
@@ -79,16 +79,19 @@ export function authInfoOf(principal: Principal, authorization = "", vouched?: V
   const derived = { token: authorization.replace(/^\S+\s+/, ""), clientId, scopes, expiresAt, extra: claims };
   // A server that checks credentials itself may have found another caller.
   const named: Partial<Principal> | undefined = vouched?.principal;
-  const isVouched =
-    named && (["subject", "clientId"] as const).every((key) => (named[key] ?? undefined) === principal[key]);
+  const user = (named?.subject ?? named?.claims?.sub ?? "") as string | number;
+  const isVouched = named && String(user) === subject && (named.clientId ?? undefined) === principal.clientId;
   return isVouched ? { ...derived, ...vouched?.given } : derived;
 }
 
 export function vouchedBy(auth: unknown): Vouched {
   if (!isObject(auth)) throw new TypeError("the request's principal is not an object");
   const given: SignedIn = auth;
+  const principal = principalOf(given);
+  // A task's principal is written to the store, and the engine cannot drop a token that it is not told.
+  const claims = Object.fromEntries(Object.entries(principal.claims).filter(([, one]) => one !== given.token));
   // The application has checked whom the token is for.
-  return { given, principal: { ...principalOf(given, given.token ?? ""), resource: undefined } as object };
+  return { given, principal: { ...principal, claims, resource: undefined } };
 }
 
 function verifyOf(verifier: TokenVerifier): Verify {
@@ -97,22 +100,19 @@ function verifyOf(verifier: TokenVerifier): Verify {
   throw new TypeError("tokenVerifier must be a function, or have the method verifyAccessToken");
 }
 
-function principalOf(verified: Verified, token: string): object {
+function principalOf(verified: Verified) {
   const { subject, tenant, issuer, clientId, scopes, expiresAt } = verified;
-  const claims = { ...verified.extra, ...verified.claims };
   return {
     ...verified,
     ...SDK_MEMBERS,
-    // An `AuthInfo` has no place for the user, and without one all users of a client would be one caller.
-    subject: subject ?? claims.sub,
-    issuer: issuer ?? claims.iss,
     // By name, because a class may have them as getters.
     resource: verified.resource?.toString(),
+    subject,
     tenant,
+    issuer,
     clientId,
     scopes,
     expiresAt: typeof expiresAt === "number" ? Math.floor(expiresAt) : expiresAt,
-    // A task's principal is written to the store.
-    claims: Object.fromEntries(Object.entries(claims).filter(([, value]) => value !== token)),
+    claims: { ...verified.extra, ...verified.claims },
   };
 }

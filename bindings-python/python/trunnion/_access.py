@@ -75,13 +75,11 @@ def _finish_test(call: Call, is_visible: object) -> None:
 
 def _principal_of(token: Any) -> Principal:
     """By attribute, because the official SDK's class counts too."""
-    claims = token.claims or {}
     return Principal(
         subject=token.subject,
         tenant=getattr(token, "tenant", None),
-        issuer=None if claims.get("iss") is None else str(claims["iss"]),
         client_id=token.client_id or None,
         scopes=token.scopes,
-        claims=claims,
+        claims=token.claims or {},
         expires_at=token.expires_at,
     )
