@@ -24,6 +24,7 @@ import type { JsonObject } from "./protocol.js";
 import { InputRequired, roundOf } from "./questions.js";
 import { describeIssues, pointerOf } from "./schema.js";
 import type { Validator, Verdict } from "./schema.js";
+import { adviceOn } from "./sdk-1.js";
 import { SuspendedError } from "./suspension.js";
 
 /** What is being called. */
@@ -231,7 +232,7 @@ export class Call extends AsyncResource {
         this.#finish(Ending.Nothing);
       } else {
         this.#reportForgottenAwait();
-        this.#finish(Ending.Bug, explain(error));
+        this.#finish(Ending.Bug, explain(error) + adviceOn(error, this.handler.method));
       }
     } catch (fault) {
       this.#finish(Ending.Bug, `its error cannot be sent: ${explain(fault)}`);

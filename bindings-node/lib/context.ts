@@ -1,5 +1,6 @@
 // What a handler can learn about its call, and do during it. Nothing is fetched until it is asked for.
 
+import type { AuthInfo } from "./access.js";
 import { bindMethods } from "./bound.js";
 import type { Call } from "./call.js";
 import { refuseUnknown } from "./checks.js";
@@ -15,6 +16,7 @@ import type {
   JsonObject,
   ListRootsResult,
   LoggingLevel,
+  Notification,
   Principal,
   RequestId,
   TraceContext,
@@ -22,6 +24,8 @@ import type {
 import { addressed, inputRequired } from "./questions.js";
 import type { Answers, FormResult, Question, QuestionOptions } from "./questions.js";
 import type { Schema } from "./schema.js";
+import { refuse } from "./sdk-1.js";
+import type { Cure } from "./sdk-1.js";
 import { httpRequestOf, mcpRequestOf } from "./sdk-view.js";
 import type { HttpRequest, McpRequest } from "./sdk-view.js";
 
@@ -237,6 +241,37 @@ export class ServerContext {
   get http(): HttpRequest | undefined {
     const { headers } = this.#details;
     return headers && httpRequestOf(this, this.#call, headers);
+  }
+
+  /** `meta`, by its name in version 1 of the official SDK. */
+  get _meta(): JsonObject & { progressToken?: string | number } {
+    return this.meta;
+  }
+
+  /** `http.authInfo`, by its name in version 1 of the official SDK. */
+  get authInfo(): AuthInfo | undefined {
+    return this.http?.authInfo;
+  }
+
+  /** Sends `notifications/progress` or `notifications/message`, as in version 1 of the official SDK. */
+  sendNotification(notification: Notification): Promise<void> {
+    return this.mcpReq.notify(notification);
+  }
+
+  /** @deprecated Throws. Use `elicit`, `sample` or `listRoots`. */
+  sendRequest(request: Cure<"sendRequest">, ...rest: unknown[]): never;
+  sendRequest(): never {
+    return refuse("ctx", "sendRequest");
+  }
+
+  /** @deprecated Throws. Use `headers`. */
+  get requestInfo(): Cure<"requestInfo"> {
+    return refuse("ctx", "requestInfo");
+  }
+
+  /** @deprecated Throws, because state that is kept under `undefined` would be shared by all clients. */
+  get sessionId(): Cure<"sessionId"> {
+    return refuse("ctx", "sessionId");
   }
 
   get #details(): Details {

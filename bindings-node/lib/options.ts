@@ -11,6 +11,8 @@ import type { StateCodec, StateOptions, StatePrincipal } from "./state.js";
 export interface McpServerOptions {
   /** Advice for the model. */
   instructions?: string;
+  /** Accepted as in the official SDK, and without effect: capabilities follow from what is registered. */
+  capabilities?: Partial<Record<"tools" | "resources" | "prompts" | "completions" | "logging", object>>;
   ioThreads?: number;
   protocol?: {
     versions?: string[];

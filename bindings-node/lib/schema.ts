@@ -67,7 +67,8 @@ const MAX_ISSUES = 20;
 const FOR_ZOD_3 =
   'it is from zod 3. Run "npm install zod@4" and import from "zod", or convert it with zod-to-json-schema';
 const FOR_ZOD_MINI =
-  'it is from zod/mini, or from zod before 4.2. Import from "zod" 4.2 or later, or give z.toJSONSchema(z.object(…))';
+  'it is from zod/mini, or from zod before 4.2, such as the "zod/v4" in 3.25. ' +
+  'Run "npm install zod@4" and import from "zod", or give z.toJSONSchema(z.object(…))';
 
 /** `label` names the schema in errors. */
 export function readSchema(schema: Schema | undefined, side: Side, label: string): ReadSchema {

@@ -20,6 +20,8 @@ import { divertStdout, exitSoon, onStopSignal } from "./process.js";
 import type { Implementation, RequestId } from "./protocol.js";
 import { isStandard } from "./schema.js";
 import type { Schema } from "./schema.js";
+import { checkCapabilities } from "./sdk-1.js";
+import { Sdk1Server } from "./sdk-1-server.js";
 import { plainState, setHooks } from "./state.js";
 
 const DEFAULT_PORT = 8000;
@@ -69,7 +71,7 @@ export interface TaskEvent {
 }
 
 /** An MCP server. One object serves every client, on every transport. */
-export class McpServer {
+export class McpServer extends Sdk1Server {
   /** Called once, when the server has closed and its calls have drained. `close` and `run` wait for it. */
   onclose?: () => unknown;
 
@@ -84,12 +86,14 @@ export class McpServer {
   #closing: Promise<void> | undefined;
 
   constructor(serverInfo: Implementation, options?: McpServerOptions) {
+    super();
     if (typeof serverInfo !== "object")
       throw new TypeError('McpServer takes an object, such as { name: "demo" }');
-    const { tokenVerifier, auditSink, stateCodec, statePrincipal, state, ...plain } = {
+    const { tokenVerifier, auditSink, stateCodec, statePrincipal, state, capabilities, ...plain } = {
       ...serverInfo,
       ...options,
     };
+    checkCapabilities(capabilities);
     const json = engineOptions({ ...plain, state: plainState(state) });
     try {
       this.#dispatcher = new Dispatcher(json, auditSink);
@@ -243,8 +247,7 @@ export class McpServer {
       const transport = await this.#dispatcher
         .serve((id) =>
           address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
-        )
-        .catch(withCure);
+        );
       if (isMainThread && !isSignalled) engine.watchSignals(transport.id);
       await transport.stopped;
       // A program that closed the server itself may have more to do.
@@ -259,8 +262,7 @@ export class McpServer {
   /** Serves HTTP until `close`, as one part of a larger program. It leaves signals and the process alone. */
   async listen(options: ListenOptions): Promise<Address> {
     const listener = await this.#dispatcher
-      .serve((id) => this.#dispatcher.engine.serveHttp(id, addressOf(options)))
-      .catch(withCure);
+      .serve((id) => this.#dispatcher.engine.serveHttp(id, addressOf(options)));
     return parse(listener.description);
   }
 
@@ -289,13 +291,6 @@ export class McpServer {
 
 export function dispatcherOf(server: McpServer): Dispatcher {
   return dispatchers.get(server)!;
-}
-
-function withCure(error: Error): never {
-  if (/^cannot listen on .*(in use|os error 10048)/.test(error.message)) {
-    error.message += "; stop the program that has it, or choose another port";
-  }
-  throw error;
 }
 
 /** The address that `run` is asked for, or nothing for stdio. */

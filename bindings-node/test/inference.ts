@@ -32,6 +32,16 @@ export async function main(): Promise<void> {
   // @ts-expect-error there is no such argument
   server.registerTool("wrong", { inputSchema: fields }, ({ other }) => other);
 
+  server.tool("short", "Described.", fields, (args) => typeOf(args).is<Parsed>(true));
+  server.tool("hinted", fields, { readOnlyHint: true }, (args) => typeOf(args).is<Parsed>(true));
+  server.tool("alone", "Described.", (extra) => typeOf(extra).is<ServerContext>(true));
+  server.prompt("short", fields, (args) => typeOf(args).is<Parsed>(true));
+  server.resource("short", "test://short", (uri) => typeOf(uri).is<URL>(true));
+  // @ts-expect-error there is no such argument
+  server.tool("wrong", fields, ({ other }) => other);
+  // @ts-expect-error there are no transports
+  server.connect({});
+
   const outputSchema = z.object({ sum: z.number() });
   server.registerTool("plain", { outputSchema }, async () => ({ sum: 1 })).update({ title: "Sum" });
   server.registerTool("marked", { outputSchema: outputSchema.shape }, () => structured({ sum: 1 }));

@@ -42,8 +42,8 @@ export function logOf(t) {
   return messages;
 }
 
-export function guideExamples() {
-  const guide = readFileSync(join(ROOT, "docs/node.md"), "utf8");
+export function guideExamples(page = "node.md") {
+  const guide = readFileSync(join(ROOT, "docs", page), "utf8");
   return [...guide.matchAll(/^```js\n(.*?)^```/gms)].map(([, code]) => code);
 }
 
