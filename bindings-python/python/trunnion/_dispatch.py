@@ -89,7 +89,7 @@ class Dispatcher(Hub):
         self._steps: dict[Call, set[asyncio.Future[None]]] = {}
         self._awaited: set[int] = set()
         self._variables = contextvars.Context()
-        self._stalls = StallWatch(self, lambda: bool(self._tasks))
+        self._stalls = StallWatch(self, self._tasks)
         # A task of its own, because a lifespan has to be left in the task that entered it.
         self.life = self.loop.create_task(self._live())
         self.life.add_done_callback(self._detach)

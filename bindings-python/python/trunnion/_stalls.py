@@ -7,7 +7,8 @@ import inspect
 import sys
 import threading
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Sized
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -25,12 +26,13 @@ _MAX_REPORTS = 256
 
 
 class StallWatch:
-    """It sleeps unless `is_busy`. Whoever makes that true calls `wake` afterwards, if `is_asleep`."""
+    """It sleeps while `calls` is empty. Whoever adds one calls `wake` afterwards, if `is_asleep`."""
 
-    def __init__(self, dispatcher: Dispatcher, is_busy: Callable[[], bool]) -> None:
+    def __init__(self, dispatcher: Dispatcher, calls: Sized) -> None:
         self.is_asleep = True
-        self._dispatcher = dispatcher
-        self._is_busy = is_busy
+        # The thread outlasts a stop by one look, and must not keep the server for that long.
+        self._dispatcher: Dispatcher = weakref.proxy(dispatcher)
+        self._calls = calls
         self._loop_thread = threading.get_ident()
         self._woken = threading.Event()
         self._is_started = False
@@ -45,6 +47,10 @@ class StallWatch:
                 threading.Thread(target=self._watch, name="trunnion-stalls", daemon=True).start()
 
     def _watch(self) -> None:
+        with contextlib.suppress(ReferenceError):
+            self._look_while_open()
+
+    def _look_while_open(self) -> None:
         while self._dispatcher.is_open:
             time.sleep(_BETWEEN_LOOKS)
             if self._dispatcher.holder():
@@ -52,7 +58,7 @@ class StallWatch:
                     self._follow_turn()
             self._woken.clear()
             self.is_asleep = True
-            if not self._is_busy() and self._dispatcher.is_open:
+            if not self._calls and self._dispatcher.is_open:
                 self._woken.wait()
             self.is_asleep = False
 
