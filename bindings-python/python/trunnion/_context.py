@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn
 
 from ._handles import Handles, SyncHandles
 from ._json import encode
 from ._mistakes import awaited_on
 from ._native import Call
+from ._porting import CONTEXT_ATTRIBUTES, missing_attribute
 from ._principal import Principal
 from ._record import Record, from_wire
 from ._rounds import Rounds, SyncRounds
@@ -56,6 +57,11 @@ class Context(Rounds, Generic[LifespanT]):
         # Only type checkers read the parameters, and a port may bring more than one.
         return cls
 
+    if not TYPE_CHECKING:  # A checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing_attribute(self, name, CONTEXT_ATTRIBUTES)
+
     @property
     def sync(self) -> SyncContext:
         """The coroutines of this class as plain methods, for plain functions."""
@@ -72,7 +78,7 @@ class Context(Rounds, Generic[LifespanT]):
         return self._call.cancelled
 
     @property
-    def mcp_server(self) -> MCPServer:
+    def mcp_server(self) -> MCPServer[LifespanT]:
         return self._dispatcher.server
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from ._access import Visible
 from ._json import as_protocol_value
 from ._mistakes import refuse_unknown
+from ._porting import DEFINITION_KEYWORDS, refuse_keywords
 from ._signature import Invoke, Signature
 
 Function = Callable[..., Any]
@@ -81,6 +82,7 @@ def named_decorator(
 
 
 def checked(options: Mapping[str, Any], known: Any) -> dict[str, Any]:
+    refuse_keywords(options, DEFINITION_KEYWORDS)
     refuse_unknown(options, known.__optional_keys__)
     return {name: as_protocol_value(value) for name, value in options.items() if value is not None}
 

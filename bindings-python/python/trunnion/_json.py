@@ -9,10 +9,26 @@ import os
 import sys
 from collections import deque
 from collections.abc import Mapping, Sequence, Set, ValuesView
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from . import _pydantic
 from ._record import Record
+
+
+class _JsonList(Protocol):
+    """`list[_Json]` would not match `list[int]`, and `Sequence[_Json]` would match tuples."""
+
+    def pop(self, index: int = ..., /) -> _Json: ...
+    def reverse(self) -> None: ...
+
+
+class _TypedDict(Protocol):
+    __required_keys__: ClassVar[frozenset[str]]
+
+
+_Json: TypeAlias = "str | int | float | _JsonList | Mapping[str, _Json] | _TypedDict | None"
+# A type whose values come back from JSON as they went in.
+JsonT = TypeVar("JsonT", bound=_Json)
 
 
 def is_protocol_type(cls: type) -> bool:

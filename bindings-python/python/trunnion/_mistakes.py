@@ -7,22 +7,6 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable
 
-# The official SDK's keywords for `run` and `streamable_http_app`.
-_SDK_KEYWORDS = {
-    "event_store": 'streams resume without one, and replicas share MCPServer(store={"url": ...})',
-    "host": 'the web server binds the address; name public ones in MCPServer(http={"allowed_hosts": [...]})',
-    "json_cancel_on_disconnect": "remove it, since the protocol's revision decides what a disconnect cancels",
-    "json_response": "remove it, since an answer is JSON unless it has something to stream",
-    "max_request_body_size": 'use MCPServer(limits={"message_bytes": ...})',
-    "max_sessions": 'use MCPServer(limits={"sessions": ...})',
-    "retry_interval": "remove it, since the engine tells clients when to come back",
-    "session_idle_timeout": 'use MCPServer(limits={"session_idle": ...})',
-    "stateless_http": "remove it, since only old clients get sessions, "
-    'which replicas share through MCPServer(store={"url": ...})',
-    "streamable_http_path": 'use MCPServer(http={"path": ...})',
-    "transport_security": 'use MCPServer(http={"allowed_hosts": [...], "allowed_origins": [...]})',
-}
-
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     import difflib
@@ -35,13 +19,6 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
         if name not in known:
             guess = f"; the nearest is {meant!r}" if (meant := nearest(name, known)) else ""
             raise TypeError(f"unknown option {name!r}{guess}; there are {', '.join(sorted(known))}")
-
-
-def refuse_transport_keywords(given: Iterable[str], known: Collection[str]) -> None:
-    for name in given:
-        if name in _SDK_KEYWORDS:
-            raise TypeError(f"{name} is not an option here: {_SDK_KEYWORDS[name]}")
-    refuse_unknown(given, known)
 
 
 def warn(message: str) -> None:

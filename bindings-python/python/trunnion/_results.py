@@ -14,6 +14,7 @@ from ._errors import ArgumentError, MCPError, RefusedError, ResourceNotFoundErro
 from ._json import as_protocol_value, encode, is_protocol_type
 from ._mistakes import cure_of
 from ._native import Call
+from ._porting import replacement_of
 
 Finish = Callable[[Call, Any], None]
 
@@ -24,6 +25,10 @@ _RESULTS = {"CallToolResult", "ReadResourceResult", "GetPromptResult", "Complete
 @functools.lru_cache(maxsize=1024)
 def form_of(cls: type) -> Literal["block", "whole", "round", "data"]:
     """By name, because the official SDK's classes count too."""
+    if own := replacement_of(cls):
+        raise TypeError(
+            f"{cls.__module__}.{cls.__name__} cannot be sent; use `{own}`, imported from trunnion"
+        )
     names = {base.__name__ for base in cls.__mro__} if is_protocol_type(cls) else set()
     if "InputRequiredResult" in names:
         return "round"
@@ -81,7 +86,9 @@ def fail(call: Call, fault: BaseException) -> None:
         elif isinstance(fault, asyncio.CancelledError | GeneratorExit) and call.cancelled:
             call.complete_nothing()
         else:
-            call.fail("".join(traceback.format_exception(fault)) + cure_of(fault))
+            own = replacement_of(type(fault))
+            cure = f"To show this to the client, raise `{own}`, imported from trunnion.\n" if own else ""
+            call.fail("".join(traceback.format_exception(fault)) + (cure or cure_of(fault)))
     except Exception:  # The error's own members could not be sent.
         call.fail(traceback.format_exc())
 

@@ -8,7 +8,7 @@ import json
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ._json import encode
+from ._json import JsonT, encode
 from ._mistakes import awaited_on
 from ._native import Call
 from ._questions import (
@@ -125,6 +125,12 @@ class Rounds:
         await asyncio.sleep(0)
         return _ask_all(self._call, questions)
 
+    @overload
+    async def step(self, key: str, fn: Callable[[], Awaitable[JsonT]]) -> JsonT: ...
+    @overload
+    async def step(self, key: str, fn: Callable[[], JsonT]) -> JsonT: ...
+    @overload
+    async def step(self, key: str, fn: Callable[[], object]) -> object: ...
     async def step(self, key: str, fn: Callable[[], Any]) -> Any:
         """Calls `fn`, plain or async, unless an earlier entry did. Gives its result as JSON values.
 
@@ -210,6 +216,12 @@ class SyncRounds:
         """After these questions the handler starts again from the top. See `Context.ask`."""
         return _ask_all(self._call, questions)
 
+    @overload
+    def step(self, key: str, fn: Callable[[], Awaitable[JsonT]]) -> JsonT: ...
+    @overload
+    def step(self, key: str, fn: Callable[[], JsonT]) -> JsonT: ...
+    @overload
+    def step(self, key: str, fn: Callable[[], object]) -> object: ...
     def step(self, key: str, fn: Callable[[], Any]) -> Any:
         """See `Context.step`. An async `fn` runs on the serving loop, while this thread waits for it."""
         call, loop = self._call, self._dispatcher.loop

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ._dispatch import Dispatcher, dispatching
 from ._native import Serving
+from ._porting import NO_SSE
 from ._signals import stopping_on_signals
 from ._waiting import in_own_thread
 
@@ -35,6 +36,8 @@ class Run:
             host = host or "127.0.0.1"
             host = f"[{host}]" if ":" in host and not host.startswith("[") else host
             asked = f"{host}:{8000 if port is None else port}"
+        elif transport == "sse":
+            raise ValueError(NO_SSE)
         elif transport != "stdio":
             raise ValueError(f'the transport must be "stdio" or "streamable-http", not {transport!r}')
         elif host is not None or port is not None:

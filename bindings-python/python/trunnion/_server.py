@@ -8,10 +8,11 @@ import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, overload
 
-from . import _access, _middleware, _native, _results, _sealing
+from . import _access, _middleware, _native, _porting, _results, _sealing
 from ._asgi import Application
+from ._context import LifespanT
 from ._definitions import (
     F,
     Function,
@@ -30,9 +31,10 @@ from ._definitions import (
 from ._dispatch import Dispatcher
 from ._hooks import Hook
 from ._json import as_protocol_value, encode
-from ._mistakes import explain_await, nearest, refuse_transport_keywords
+from ._mistakes import explain_await, nearest
 from ._mount import Mount
 from ._observing import AuditSink
+from ._porting import refuse_transport_keywords
 from ._record import Record, from_wire, wire_fields
 from ._results import Finish
 from ._run import Run
@@ -48,7 +50,7 @@ _OWN_KEYWORDS = ("lifespan", "state_codec", "state_principal", "token_verifier",
 _RUN_KEYWORDS = ("transport", "host", "port")
 
 
-class MCPServer:
+class MCPServer(Generic[LifespanT]):
     """An MCP server. `options` are those of the configuration file, with a dict for each section.
 
     `lifespan` takes the server and gives an async context manager, which is held open while serving.
@@ -62,8 +64,8 @@ class MCPServer:
     def __init__(
         self,
         name: str | None = None,
-        *,
-        lifespan: Callable[[MCPServer], AbstractAsyncContextManager[Any]] | None = None,
+        *refused: NoReturn,
+        lifespan: Callable[[MCPServer[LifespanT]], AbstractAsyncContextManager[LifespanT]] | None = None,
         state_codec: _sealing.RequestStateCodec | None = None,
         state_principal: _sealing.StatePrincipal | None = None,
         token_verifier: _access.TokenVerifier | Callable[[str], Any] | None = None,
@@ -71,6 +73,9 @@ class MCPServer:
         audit_sink: AuditSink | None = None,
         **options: Any,
     ) -> None:
+        if refused:  # The second is the instructions in some SDKs, and the title in others.
+            raise TypeError('only the name goes by position; write instructions="..." or title="..."')
+        _porting.refuse_keywords(options, _porting.CONSTRUCTOR_KEYWORDS)
         given = {"name": name, **options, "state": _sealing.with_text_secrets(options.get("state"))}.items()
         try:
             self._native = _native.Server(
@@ -99,6 +104,11 @@ class MCPServer:
             if not callable(audit_sink):
                 raise TypeError("audit_sink must be a function")
             self._native.send_audit()
+
+    if not TYPE_CHECKING:  # A checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise _porting.missing_attribute(self, name, _porting.SERVER_ATTRIBUTES)
 
     @property
     def name(self) -> str:
@@ -349,8 +359,8 @@ def _explain_keywords(options: Mapping[str, Any]) -> None:
     for name in options:
         if meant := nearest(name, _OWN_KEYWORDS, 0.8):
             raise TypeError(f"unknown option {name!r}; the nearest is {meant!r}") from None
-        if name in _RUN_KEYWORDS:
-            raise TypeError(
-                f'{name} is an option of run, as in mcp.run("streamable-http", port=8000)'
-            ) from None
-    refuse_transport_keywords(options, options)
+    if not isinstance(options.get("auth") or {}, Mapping):
+        raise TypeError(
+            'auth is a dict, as in auth={"resource": ..., "jwt": {"issuer": ...}}; '
+            "a function that checks tokens goes in token_verifier="
+        ) from None

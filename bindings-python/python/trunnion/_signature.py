@@ -13,6 +13,7 @@ from ._convert import Convert
 from ._errors import ArgumentError
 from ._hints import Schema, Scope, Shape, Shapes, calling_locals, is_union, object_schema, with_default
 from ._mistakes import warn
+from ._porting import replacement_of
 from ._record import from_wire
 from ._results import form_of
 
@@ -206,12 +207,10 @@ def _is_context(hint: Any) -> bool:
 
 
 def _is_foreign_context(hint: Any) -> bool:
-    """The official SDK's, which a port has forgotten to replace."""
-    return (
-        isinstance(hint, type)
-        and hint.__name__.partition("[")[0] == "Context"
-        and hint.__module__.startswith("mcp.")
-    )
+    """Another SDK's, which a port has forgotten to replace."""
+    if is_union(hint) or get_origin(hint) is Annotated:
+        return any(map(_is_foreign_context, get_args(hint)))
+    return isinstance(hint, type) and replacement_of(hint) == "Context"
 
 
 def _without_rounds(hint: Any) -> Any:
