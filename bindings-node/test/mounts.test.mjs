@@ -26,7 +26,10 @@ const LOCAL = "http://localhost/mcp";
 
 async function listening(t, listener) {
   const http = createServer(listener).listen(0, "127.0.0.1");
-  t.after(() => http.close().closeAllConnections());
+  t.after(() => {
+    http.close();
+    http.closeAllConnections();
+  });
   await once(http, "listening");
   return `http://127.0.0.1:${http.address().port}/any/path`;
 }

@@ -178,7 +178,10 @@ test("spans go to the collector, under headers that keep their spelling", async 
   const received = deferred();
   const collector = createServer((request, response) => (received.resolve(request.headers), response.end()));
   await once(collector.listen(0, "127.0.0.1"), "listening");
-  t.after(() => collector.close().closeAllConnections());
+  t.after(() => {
+    collector.close();
+    collector.closeAllConnections();
+  });
   const otlp = `http://127.0.0.1:${collector.address().port}`;
   const { server, call } = await connected(t, { telemetry: { otlp, headers: { apiKey: "1", x_org: "2" } } });
   server.registerTool("t", {}, (ctx) => ctx.traceContext.traceparent);
