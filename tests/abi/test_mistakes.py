@@ -33,7 +33,8 @@ def test_a_misspelt_option(refusal):
 def test_a_port_in_use(refusal):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        assert f"cannot listen on {address}: Address already in use" in refusal("", address)
+        message = refusal("", address)
+        assert f"cannot listen on {address}: Address already in use" in message and "another port" in message
 
 
 def test_an_empty_address(refusal):

@@ -62,6 +62,20 @@ def test_delete_cancels_the_sessions_calls_on_another_replica(replica, client, m
     client(here.server).await_count("cancelled", "sleep", 1)
 
 
+def test_answers_and_cancellations_find_the_replica_that_holds_their_request(replica, client, moved):
+    here = client(replica(), LEGACY)
+    there, stranger = moved(here, replica()), client(here.server, LEGACY)
+    here.start(1, "confirm", item="a")
+    answer = {"id": here.receive()["id"]}
+    moved(stranger, there.server).send(answer | {"result": accept(ok=False)})
+    there.send(answer | {"result": accept(ok=True)})
+    assert text_of(here.receive()) == "deleted a"
+
+    here.start_endless(2)
+    there.cancel(2)
+    here.await_count("cancelled", "sleep", 1)
+
+
 def test_a_subscription_made_on_one_replica_is_served_by_another(replica, client, moved):
     here = client(replica(), LEGACY)
     there = moved(here, replica())

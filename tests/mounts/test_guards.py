@@ -6,8 +6,8 @@ from endurance.raw import Caller, head, post
 from harness.issuer import RESOURCE, Issuer
 from harness.processes import eventually
 from harness.protocol import FOREVER_MS, LEGACY, MODERN, echo, text_of, tool_call
-from harness.resources import MIB
-from mounts.applications import EACH_KIND, PREFIXED
+from harness.resources import MIB, NEEDS_PROC, descriptors
+from mounts.applications import EACH_KIND, PREFIXED, only
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
@@ -84,3 +84,13 @@ def test_clients_that_never_read_do_not_hold_others_back(mount, join, own):
     statuses = [own(Caller(server, request)).socket.recv(12) for _ in range(3)]
     assert statuses[0] == b"HTTP/1.1 200"
     eventually(lambda: client.post(echo("x" * 12 * MIB)).status == 200, "another caller to be served")
+
+
+@NEEDS_PROC
+@only("express", in_soak=("fastify",))
+def test_node_closes_the_socket_of_a_client_that_never_reads(mount, own):
+    server = mount("limits.read_timeout = 2")
+    deaf = own(Caller(server, post(echo("x" * 12 * MIB))))
+    assert deaf.socket.recv(12) == b"HTTP/1.1 200"
+    with_it = descriptors(server.child.pid)
+    eventually(lambda: descriptors(server.child.pid) < with_it, "the connection to be closed")

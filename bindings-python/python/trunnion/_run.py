@@ -88,8 +88,7 @@ class Run:
             except OSError as fault:
                 if f"(os error {errno.EADDRINUSE})" not in str(fault):
                     raise
-                cure = "stop the program that has it, or choose another port"
-                raise OSError(errno.EADDRINUSE, f"{fault}; {cure}") from None
+                raise OSError(errno.EADDRINUSE, str(fault)) from None
         # Until the engine has the standard streams, a print in the lifespan's tasks would reach the client.
         with contextlib.redirect_stdout(sys.stderr):
             return await in_own_thread(start)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use crate::system::random_number;
 
 /// Changes beyond this many waiting bytes are replaced by `Change::Missed`.
 const MAX_TRAY_BYTES: usize = 4 << 20;
+/// Clients decide what is forwarded, so it gets this much of the store in a second, and no more.
+const FORWARDED_BYTES: usize = 1 << 20;
 const CHANGE_OVERHEAD: usize = 64;
 /// Changes this close together share a row.
 const GATHERING: Duration = Duration::from_millis(10);
@@ -27,6 +29,11 @@ pub(crate) enum Change {
     Task(String),
     /// By the digest of its id.
     Session(String),
+    /// A legacy client's response or cancellation, which reached a replica that does not hold its request.
+    Stray {
+        session: String,
+        message: String,
+    },
     /// Some changes have been lost.
     Missed,
 }
@@ -44,6 +51,8 @@ pub(crate) struct Relay {
     sender: i64,
     unsent: Tray,
     own: Tray,
+    /// When the present second began, and the bytes that have been forwarded in it.
+    forwarded: Mutex<(Instant, usize)>,
 }
 
 /// Changes that wait their turn, with repeats merged.
@@ -60,10 +69,20 @@ struct Row<C> {
     changes: C,
 }
 
+impl Change {
+    fn bytes(&self) -> usize {
+        CHANGE_OVERHEAD
+            + match self {
+                Self::Resource(text) | Self::Stray { message: text, .. } => text.len(),
+                _ => 0,
+            }
+    }
+}
+
 impl Tray {
     fn put(&self, change: Change) {
         let Some((changes, held)) = &mut *self.changes.lock() else { return };
-        let bytes = CHANGE_OVERHEAD + if let Change::Resource(uri) = &change { uri.len() } else { 0 };
+        let bytes = change.bytes();
         let fits = *held + bytes <= MAX_TRAY_BYTES;
         if changes.insert(if fits { change } else { Change::Missed }) && fits {
             *held += bytes;
@@ -78,11 +97,31 @@ impl Tray {
 
 impl Relay {
     pub fn new(store: Arc<Store>) -> Arc<Self> {
-        Arc::new(Self { store, sender: random_number(), unsent: Tray::default(), own: Tray::default() })
+        let (unsent, own) = Default::default();
+        Arc::new(Self {
+            store,
+            sender: random_number(),
+            unsent,
+            own,
+            forwarded: Mutex::new((Instant::now(), 0)),
+        })
     }
 
     pub fn publish(&self, change: Change) {
         self.unsent.put(change);
+    }
+
+    /// Passes a session's message to the replica that is waiting for it, if there is room.
+    pub fn forward(&self, session: &str, message: &str) {
+        let (since, used) = &mut *self.forwarded.lock();
+        if since.elapsed() >= Duration::from_secs(1) {
+            (*since, *used) = (Instant::now(), 0);
+        }
+        if *used + message.len() <= FORWARDED_BYTES {
+            let stray = Change::Stray { session: session.into(), message: message.into() };
+            *used += stray.bytes();
+            self.publish(stray);
+        }
     }
 
     /// Publishes a change that this process receives too, in its turn.

@@ -15,7 +15,7 @@ mod tokens;
 
 use std::sync::LazyLock;
 
-use self::surroundings::{auth, config, host, net, principal, state, store, system};
+use self::surroundings::{auth, config, host, principal, state, store, system, url};
 
 /// It panics if an input breaks a rule.
 type Target = fn(&[u8]);

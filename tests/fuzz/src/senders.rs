@@ -23,7 +23,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use self::challenge::Challenge;
 use self::link::{Link, Proxies};
 use crate::config::Http;
-use crate::net::web_url;
+use crate::url::web_url;
 
 type Scopes = BTreeSet<String>;
 

@@ -1,10 +1,10 @@
 //! What the engine's parsers expect to find at the root of their crate. Instrumenting the whole engine would take long.
 #![allow(dead_code)]
 
-#[path = "../../../core/engine/src/url.rs"]
-pub mod net;
 #[path = "../../../core/engine/src/principal.rs"]
 pub mod principal;
+#[path = "../../../core/engine/src/url.rs"]
+pub mod url;
 
 #[path = "../../../core/engine/src/config"]
 pub mod config {

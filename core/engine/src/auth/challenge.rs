@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Denial;
 use crate::config::{self, ALGORITHMS, Config};
-use crate::net::web_url;
+use crate::url::web_url;
 
 pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 

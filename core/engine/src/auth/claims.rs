@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use super::Rejection;
 use super::jws::Signed;
-use crate::net::web_url;
 use crate::principal::{Principal, name_in};
 use crate::system::unix_time;
+use crate::url::web_url;
 
 pub(super) const INVALID: &str = "The token is not valid";
 pub(super) const MISDIRECTED: &str = "The token is for another audience";

@@ -8,8 +8,8 @@ use http_body_util::Full;
 use serde_json::{Map, Value};
 
 use crate::config;
+use crate::net::Fetcher;
 use crate::net::oauth::issuer_metadata_urls;
-use crate::net::{self, Fetcher};
 
 /// Each error is for the log, and holds no token.
 pub(super) struct Issuer {
@@ -31,8 +31,11 @@ impl Issuer {
 
     /// A URL that keys may be read from, and tokens sent to.
     pub fn endpoint(&self, text: &str) -> Result<Uri, String> {
-        let url = net::web_url(text).ok_or("must be an http: or https: URL without a password")?;
-        if url.scheme_str() == Some("https") || self.allows_http || url.host().is_some_and(net::is_loopback) {
+        let url = crate::url::web_url(text).ok_or("must be an http: or https: URL without a password")?;
+        if url.scheme_str() == Some("https")
+            || self.allows_http
+            || url.host().is_some_and(crate::url::is_loopback)
+        {
             return Ok(url);
         }
         Err("must be an https: URL, unless it is on loopback or auth.allow_http is set".into())

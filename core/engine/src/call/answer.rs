@@ -10,7 +10,8 @@ use trunnion_protocol::shape::{self, Field, Misfit};
 use trunnion_protocol::shapes;
 
 use super::{CancelReason, Job, Kind, Outcome, Output, Target, tool_result};
-use crate::schema::{Problem, join};
+use crate::schema::Problem;
+use crate::text::join;
 
 const MAX_COMPLETIONS: usize = 100;
 

@@ -93,12 +93,19 @@ impl Peer {
         self.asked.lock().remove(&id).is_some()
     }
 
-    /// Hands a client's response to the call that asked. One that nobody waits for is dropped.
-    pub fn respond(&self, response: Raw<'_>) {
-        let Some(id) = response.get("id").and_then(Raw::as_i64).map(i64::cast_unsigned) else { return };
-        if let Some(sender) = self.asked.lock().remove(&id) {
-            _ = sender.send((id, response.text().to_owned()));
-        }
+    /// Hands a client's response to the call that asked. Tells whether one was waiting for it.
+    pub fn respond(&self, response: Raw<'_>) -> bool {
+        let Some(id) = response.get("id").and_then(Raw::as_i64).map(i64::cast_unsigned) else { return false };
+        let sender = self.asked.lock().remove(&id);
+        sender.map(|sender| sender.send((id, response.text().to_owned()))).is_some()
+    }
+
+    /// Withdraws the requests that a cancellation's `params` name. Tells whether there were any.
+    pub fn cancel(&self, params: Raw<'_>) -> bool {
+        let requests =
+            params.get("requestId").and_then(IdKey::of).map(|id| self.in_flight(&id)).unwrap_or_default();
+        requests.iter().for_each(|request| request.withdraw());
+        !requests.is_empty()
     }
 
     pub fn track(&self, id: IdKey, serial: u64, request: Arc<dyn Pending>) {

@@ -8,7 +8,8 @@ use trunnion_protocol::shapes;
 
 use super::Target;
 use super::answer::{ENGINE_MEMBERS, Rejected, Text, Value, checked_meta};
-use crate::schema::{Wrapping, join};
+use crate::schema::Wrapping;
+use crate::text::join;
 
 /// A result before it is shaped for a revision.
 #[derive(Default)]

@@ -11,8 +11,9 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use super::oauth::Tokens;
 use crate::config::{Envelope, Upstream, secret};
 use crate::envelope::Correspondent;
-use crate::net::{Fetcher, web_url};
+use crate::net::Fetcher;
 use crate::system::INHERITED_VARIABLES;
+use crate::url::web_url;
 
 type ReadValue = fn(&str) -> Result<Vec<u8>, String>;
 

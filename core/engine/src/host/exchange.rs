@@ -14,7 +14,7 @@ use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt as _;
+use http_body_util::{BodyExt as _, Collected};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::AbortHandle;
 use trunnion_protocol::error::RpcError;
@@ -51,7 +51,7 @@ pub enum Step {
     /// A piece of the response.
     Part {
         /// With the first piece, the status and the headers.
-        head: Option<(u16, Vec<(String, String)>)>,
+        head: Option<Head>,
         /// It may be empty.
         data: Bytes,
         /// Whether another piece follows.
@@ -68,6 +68,7 @@ pub struct Exchange {
     task: AbortHandle,
 }
 
+type Head = (u16, Vec<(String, String)>);
 type Tell = Arc<dyn Fn(Step) + Send + Sync>;
 
 impl Serving {
@@ -105,8 +106,8 @@ impl Serving {
             route: arrival.route,
         };
 
-        let mut answer = Answer { tell, taken: Arc::new(Notify::new()), progress: Progress::Unbegun };
-        let taken = answer.taken.clone();
+        let (mut answer, taken) = (Answer { tell, progress: Progress::Unbegun }, Arc::new(Notify::new()));
+        let is_taken = taken.clone();
         let task = mount.runtime().clone().spawn(async move {
             let response = match request {
                 Ok(request) => mount.handle(request, connection).await,
@@ -114,7 +115,16 @@ impl Serving {
                     refusal(RpcError::invalid_request(format!("Bad HTTP request: {fault}")).with_status(400))
                 }
             };
-            answer.give(response).await;
+            let (mut head, mut body) = split(response);
+            while let Ok(frame) = body.frame().await.transpose() {
+                let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+                let more = !body.is_end_stream();
+                answer.give(head.take(), data, more);
+                if !more {
+                    return;
+                }
+                tokio::select! { biased; () = is_taken.notified() => {}, () = mount.giving_up() => return }
+            }
         });
         Ok(Exchange { pieces, taken, task: task.abort_handle() })
     }
@@ -185,7 +195,6 @@ impl Body for Written {
 /// Ends the response for the host even if its task is dropped, as all are when the mount stops.
 struct Answer {
     tell: Tell,
-    taken: Arc<Notify>,
     progress: Progress,
 }
 
@@ -196,28 +205,28 @@ enum Progress {
 }
 
 impl Answer {
-    async fn give(&mut self, response: Response<ResponseBody>) {
-        let (head, mut body) = response.into_parts();
-        let lines = head.headers.iter();
-        let lines =
-            lines.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-        let mut head = Some((head.status.as_u16(), lines.collect()));
-        while let Ok(frame) = body.frame().await.transpose() {
-            let (data, more) = (frame.and_then(|frame| frame.into_data().ok()), !body.is_end_stream());
-            self.progress = if more { Progress::Begun } else { Progress::Ended };
-            (self.tell)(Step::Part { head: head.take(), data: data.unwrap_or_default(), more });
-            if !more {
-                return;
-            }
-            self.taken.notified().await;
-        }
+    fn give(&mut self, head: Option<Head>, data: Bytes, more: bool) {
+        self.progress = if more { Progress::Begun } else { Progress::Ended };
+        (self.tell)(Step::Part { head, data, more });
     }
+}
+
+fn split(response: Response<ResponseBody>) -> (Option<Head>, ResponseBody) {
+    let (head, body) = response.into_parts();
+    let lines = head.headers.iter();
+    let lines =
+        lines.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+    (Some((head.status.as_u16(), lines.collect())), body)
 }
 
 impl Drop for Answer {
     fn drop(&mut self) {
         match self.progress {
-            Progress::Unbegun => crate::later::block_on(self.give(refusal(RpcError::shutting_down()))),
+            Progress::Unbegun => {
+                let (head, body) = split(refusal(RpcError::shutting_down()));
+                let whole = crate::later::block_on(body.collect()).map(Collected::to_bytes);
+                self.give(head, whole.unwrap_or_default(), false);
+            }
             Progress::Begun => (self.tell)(Step::Broken),
             Progress::Ended => {}
         }

@@ -21,7 +21,6 @@ use tower_service::Service as _;
 
 use self::pool::{Pool, Sender};
 use crate::text::causes;
-pub(crate) use crate::url::{authority, is_loopback, web_url};
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(30);

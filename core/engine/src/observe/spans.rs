@@ -13,7 +13,7 @@ use super::record::{Ending, Outcome, Record};
 use crate::config::{Config, secret};
 use crate::error::SetupError;
 use crate::log::Complaint;
-use crate::net::{self, Fetcher};
+use crate::net::Fetcher;
 use crate::outlet::Outlet;
 use crate::system::{random_bytes, unix_time};
 use crate::trace::SpanId;
@@ -45,9 +45,14 @@ struct Exporter {
 
 impl Spans {
     pub fn new(config: &Config) -> Result<Option<Self>, SetupError> {
-        let Some(url) = config.telemetry.otlp.as_deref().and_then(net::web_url) else { return Ok(None) };
-        let url =
-            if url.path() == "/" { net::web_url(&format!("{url}v1/traces")).unwrap_or(url) } else { url };
+        let Some(url) = config.telemetry.otlp.as_deref().and_then(crate::url::web_url) else {
+            return Ok(None);
+        };
+        let url = if url.path() == "/" {
+            crate::url::web_url(&format!("{url}v1/traces")).unwrap_or(url)
+        } else {
+            url
+        };
         let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         for (name, value) in &config.telemetry.headers {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use trunnion_protocol::error::excerpt;
 use trunnion_protocol::json::{self, Object, Raw, Type};
 
-use super::join;
+use crate::text::join;
 
 /// A model needs only so many hints at once.
 pub(super) const MAX_PROBLEMS: usize = 20;

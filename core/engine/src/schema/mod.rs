@@ -13,7 +13,6 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 use trunnion_protocol::json::{self, Raw, Type};
 
-pub(crate) use crate::text::join;
 pub(crate) use diagnose::Problem;
 use diagnose::{Detail, MAX_PROBLEMS};
 pub(crate) use output::{OutputSchema, Wrapping};

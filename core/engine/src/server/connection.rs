@@ -27,6 +27,8 @@ pub(crate) struct Connection {
     /// Its messages come in envelopes, whose format needs no handshake and fixes no era.
     is_enveloped: bool,
     subscription: OnceLock<Arc<Subscription>>,
+    /// The digest by which other replicas know it, if they may hold some of its requests.
+    pub shared_as: Option<String>,
 }
 
 /// For what no client can be sent.
@@ -65,6 +67,7 @@ impl Connection {
             is_closed: AtomicBool::new(false),
             is_enveloped: false,
             subscription: OnceLock::new(),
+            shared_as: None,
         }
     }
 
@@ -202,7 +205,7 @@ impl Connection {
                 }
             }
             Ok(Message::Notification { method, params }) => {
-                self.notification(&method, params);
+                self.notification(value, &method, params);
                 delivery.sink.finish(None);
             }
             Ok(Message::Request(request)) => {
@@ -210,10 +213,27 @@ impl Connection {
                 self.refuse(&Refusal { id: Some(request.id.text().into()), error }, &delivery);
             }
             Ok(Message::Response) => {
-                self.peer.respond(value);
+                if !self.peer.respond(value) {
+                    self.forward(value);
+                }
                 delivery.sink.finish(None);
             }
             Err(refusal) => self.refuse(&refusal, &delivery),
+        }
+    }
+
+    /// Processes that share one port cannot have a session's requests routed to the same one.
+    fn forward(&self, stray: Raw<'_>) {
+        self.shared_as.iter().for_each(|session| self.engine.relay.forward(session, stray.text()));
+    }
+
+    /// Takes what another replica has forwarded.
+    pub fn receive_stray(&self, text: &str) {
+        let Ok(value) = message::check(text.as_bytes(), self.engine.config.limits.depth) else { return };
+        match Message::read(value) {
+            Ok(Message::Response) => _ = self.peer.respond(value),
+            Ok(Message::Notification { params: Some(params), .. }) => _ = self.peer.cancel(params),
+            _ => {}
         }
     }
 
@@ -222,16 +242,13 @@ impl Connection {
         delivery.origin.multiplexed && IdKey::of(id).is_some_and(|id| !self.peer.in_flight(&id).is_empty())
     }
 
-    fn notification(&self, method: &str, params: Option<Raw<'_>>) {
+    fn notification(&self, whole: Raw<'_>, method: &str, params: Option<Raw<'_>>) {
         let params = Params::read(params);
         if params.check(Method::Other, self.engine.config.protocol.strict).is_err() {
             return;
         }
         match (method, self.subscription.get()) {
-            ("notifications/cancelled", _) => {
-                let id = params.object().get("requestId").and_then(IdKey::of);
-                id.iter().flat_map(|id| self.peer.in_flight(id)).for_each(|request| request.withdraw());
-            }
+            ("notifications/cancelled", _) if !self.peer.cancel(params.object()) => self.forward(whole),
             ("notifications/initialized", Some(_)) => self.set_initialized(),
             _ => {}
         }

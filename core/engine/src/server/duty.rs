@@ -102,7 +102,8 @@ impl Engine {
                 Change::List(list) => subscriptions.list_changed(list, to),
                 Change::Resource(uri) => subscriptions.resource_updated(&uri, to),
                 Change::Task(id) => TaskId::parse(&id).into_iter().for_each(|id| tasks.look_at(id)),
-                Change::Session(digest) => _ = sessions.send((digest, until_done)),
+                Change::Session(digest) => _ = sessions.send((digest, None, until_done)),
+                Change::Stray { session, message } => _ = sessions.send((session, Some(message), until_done)),
                 Change::Missed => subscriptions.news_missed(),
             }
             async move { _ = tokio::time::timeout(SESSION_PATIENCE, done.recv()).await }

@@ -24,7 +24,7 @@ use trunnion_protocol::task::LogEntry;
 pub(crate) use connection::{Connection, Unheard};
 pub(crate) use delivery::Delivery;
 
-pub(crate) use crate::auth::Caller;
+use crate::auth::Caller;
 pub(crate) use run::{Ending, Run};
 
 use self::duty::Duty;
@@ -62,8 +62,9 @@ pub(crate) struct Engine {
     this: Weak<Self>,
     pub store: Arc<Store>,
     pub relay: Arc<Relay>,
-    /// The digests of the sessions that other replicas have changed. Later news waits until the sender is dropped.
-    pub changed_sessions: broadcast::Sender<(String, mpsc::Sender<()>)>,
+    /// The digests of the sessions that other replicas have changed, or have had a stray message in. Later news waits
+    /// until the sender is dropped.
+    pub changed_sessions: broadcast::Sender<(String, Option<String>, mpsc::Sender<()>)>,
     pub catalog: Arc<Catalog>,
     pub tasks: Arc<Tasks>,
     /// What is sent if the options have none.

@@ -7,10 +7,11 @@ use trunnion_protocol::json::IdFinder;
 use trunnion_protocol::message::Refusal;
 use trunnion_protocol::outgoing::Reply;
 
+use crate::auth::Caller;
 use crate::auth::Grant;
 use crate::call::Sink;
 use crate::principal::Principal;
-use crate::server::{Caller, Connection, Delivery, Run};
+use crate::server::{Connection, Delivery, Run};
 
 pub(crate) struct Link {
     connection: Connection,

@@ -8,6 +8,7 @@ mod remote;
 mod requirements;
 mod results;
 mod sealing;
+mod service;
 mod stored;
 mod tasks;
 

@@ -5,7 +5,8 @@ use trunnion_protocol::input::{self, Awaited, Journal};
 use trunnion_protocol::json::{Object, Raw};
 
 use super::Round;
-use crate::schema::{Schema, join};
+use crate::schema::Schema;
+use crate::text::join;
 
 /// The round that starts from `journal` and `state`, once it has `responses`, which is an object.
 ///

@@ -6,8 +6,9 @@ use serde_json::Value;
 use trunnion_protocol::error::excerpt;
 
 use super::{Fault, Scopes};
+use crate::net::Fetcher;
 use crate::net::oauth::{issuer_metadata_urls, origin};
-use crate::net::{Fetcher, is_loopback, web_url};
+use crate::url::{is_loopback, web_url};
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 const SECURE: &str = "must be an https: URL, unless it is on loopback";

@@ -7,7 +7,7 @@ use trunnion_protocol::error::RpcError;
 
 use super::link::Link;
 use crate::config::Http;
-use crate::net::authority;
+use crate::url::authority;
 
 /// Refuses a foreign request. Gives the origin of an allowed browser, for [`allow_origin`].
 pub(super) fn check(request: &Parts, config: &Http, link: &Link) -> Result<Option<HeaderValue>, RpcError> {
@@ -63,7 +63,7 @@ pub(super) fn scheme_and_token(headers: &HeaderMap) -> Option<(&str, &str)> {
 }
 
 fn is_loopback(authority: &Authority) -> bool {
-    crate::net::is_loopback(authority.host())
+    crate::url::is_loopback(authority.host())
 }
 
 fn same_name(a: &str, b: &str) -> bool {
@@ -72,7 +72,7 @@ fn same_name(a: &str, b: &str) -> bool {
 
 /// Whether the operator has named the URL's host, or it is loopback and was reached there.
 pub(super) fn is_own_url(url: &str, config: &Http, on_loopback: bool) -> bool {
-    let host = crate::net::web_url(url).and_then(|url| url.authority().cloned());
+    let host = crate::url::web_url(url).and_then(|url| url.authority().cloned());
     host.is_some_and(|host| (on_loopback && is_loopback(&host)) || is_named_host(&host, config))
 }
 

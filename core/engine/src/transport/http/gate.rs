@@ -16,13 +16,14 @@ use super::probes::{self, Probe};
 use super::response::{self, Body};
 use super::route::{Route, same_path};
 use super::service::Service;
+use crate::auth::Caller;
 use crate::auth::{Credentials, Denial, Grant, Proof};
 use crate::budget::Budget;
 use crate::config::secret;
 use crate::error::SetupError;
 use crate::net::headers::SESSION_ID;
 use crate::principal::Principal;
-use crate::server::{Caller, Ending, Run};
+use crate::server::{Ending, Run};
 use crate::store::Mark;
 
 /// The least time that last answers get to be written.

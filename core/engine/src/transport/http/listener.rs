@@ -57,7 +57,7 @@ impl Listener {
         let tls = config.http.tls.as_ref().map(Acceptor::new).transpose().map_err(SetupError::config)?;
         let bound = bind(address).and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) =
-            bound.map_err(|fault| SetupError::io(&format!("listen on {address}"), fault))?;
+            bound.map_err(|fault| SetupError::io(&format!("listen on {address}"), with_cure(&fault)))?;
         let has_certificates =
             config.http.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some() && tls.require_client_cert);
         let is_guarded = engine.auth.is_on()
@@ -97,6 +97,15 @@ fn bind(address: &str) -> io::Result<TcpListener> {
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
+}
+
+fn with_cure(fault: &io::Error) -> String {
+    let cure = match fault.kind() {
+        io::ErrorKind::AddrInUse => "stop the program that has it, or choose another port",
+        io::ErrorKind::PermissionDenied => "choose a port above 1023",
+        _ => "give this machine's name or address and a port, such as 127.0.0.1:8000",
+    };
+    format!("{fault}; {cure}")
 }
 
 async fn accept(

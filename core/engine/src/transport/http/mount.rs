@@ -44,8 +44,10 @@ pub(crate) struct Connection {
 }
 
 /// The body of a [`Service`](crate::Service)'s response. Dropping it before its end is the client's leaving.
+#[derive(Debug)]
 pub struct ResponseBody(Source);
 
+#[derive(Debug)]
 enum Source {
     Whole(Option<Bytes>),
     /// `None` marks the end. Without it, the response was given up.
@@ -59,6 +61,11 @@ impl Mount {
 
     pub fn runtime(&self) -> &Handle {
         &self.0.service.run.origin.runtime
+    }
+
+    /// Ends when a client that does not read has been waited for long enough.
+    pub fn giving_up(&self) -> impl Future<Output = ()> + Send {
+        giving_up(&self.0.service.run.engine)
     }
 
     pub async fn serve(self, stop: impl Future<Output = ()>) {

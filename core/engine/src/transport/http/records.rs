@@ -11,9 +11,10 @@ use trunnion_protocol::level::Level;
 use trunnion_protocol::revision::Revision;
 
 use super::sessions::Session;
+use crate::auth::Caller;
 use crate::call::{Handshake, Origin};
 use crate::relay::Change;
-use crate::server::{Caller, Engine};
+use crate::server::Engine;
 use crate::store::{self, Fault};
 
 /// A record is prolonged once in this part of `limits.session_idle`, and so lives two such parts longer than that.

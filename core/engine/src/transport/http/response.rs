@@ -108,7 +108,7 @@ pub(super) fn missing_scopes(response: &Response<Body>) -> Option<String> {
         return None;
     };
     let scopes = Raw::scanned(str::from_utf8(text).ok()?).pointer("/error/data/requiredScopes")?;
-    Some(crate::schema::join(scopes.items().filter_map(Raw::as_str), " "))
+    Some(crate::text::join(scopes.items().filter_map(Raw::as_str), " "))
 }
 
 /// Counts a large body or frame against `account` until the client has taken it, so that unread answers hold

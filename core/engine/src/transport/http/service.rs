@@ -21,8 +21,9 @@ use super::sessions::{SessionUse, Sessions};
 use super::stream::{self, Opening, Stream};
 use crate::call::{Handshake, Sink as _};
 
+use crate::auth::Caller;
 use crate::net::headers::{LAST_EVENT_ID, SESSION_ID, VERSION};
-use crate::server::{Caller, Delivery, Run};
+use crate::server::{Delivery, Run};
 
 pub(super) struct Service {
     pub run: Run,

@@ -14,11 +14,12 @@ use trunnion_protocol::revision::Revision;
 use super::negotiate::Accepts;
 use super::records::{self, IDLE_PARTS, Seen, Standing};
 use super::stream::{Resumption, Stream};
+use crate::auth::Caller;
 use crate::budget::{Budget, Charge};
 use crate::call::{Origin, Sink as _};
 use crate::limit::Account;
 use crate::relay::Change;
-use crate::server::{Caller, Connection, Engine};
+use crate::server::{Connection, Engine};
 use crate::store::{self, Mark};
 use crate::system::{random_bytes, random_number};
 
@@ -123,14 +124,17 @@ impl Sessions {
             streams_made: number,
             resumable,
         };
+        let mut connection = match self.engine.envelopes {
+            // A GET holds no envelope, so nobody can read the news.
+            Some(_) => Connection::enveloped(self.engine.clone(), None),
+            None => Connection::new(self.engine.clone(), news.clone()),
+        };
+        let digest = digest(&id, caller);
+        connection.shared_as = self.engine.store.is_shared().then(|| digest.clone());
         SessionUse::of(Arc::new(Session {
-            digest: digest(&id, caller),
+            digest,
             id,
-            connection: match self.engine.envelopes {
-                // A GET holds no envelope, so nobody can read the news.
-                Some(_) => Connection::enveloped(self.engine.clone(), None),
-                None => Connection::new(self.engine.clone(), news.clone()),
-            },
+            connection,
             news,
             seen: Default::default(),
             copy,
@@ -282,10 +286,12 @@ impl Sessions {
         let mut changes = self.engine.changed_sessions.subscribe();
         let following = async {
             loop {
-                let Ok((digest, _until_done)) = changes.recv().await else { continue };
+                let Ok((digest, stray, _until_done)) = changes.recv().await else { continue };
                 let changed = self.open.lock().get(&digest).cloned();
-                if let Some(session) = changed {
-                    self.reconcile(&session, false).await;
+                match (changed, stray) {
+                    (Some(session), Some(stray)) => session.connection.receive_stray(&stray),
+                    (Some(session), None) => self.reconcile(&session, false).await,
+                    (None, _) => {}
                 }
             }
         };

@@ -10,9 +10,10 @@ use super::burst::Burst;
 use super::lines::Line;
 use super::outbox::Outbox;
 use super::replies::{Correlated, Order};
+use crate::auth::Caller;
 use crate::call::Sink;
 use crate::envelope::{Reception, Rejection};
-use crate::server::{Caller, Connection, Delivery, Run, Unheard};
+use crate::server::{Connection, Delivery, Run, Unheard};
 use crate::transport::way::Way;
 
 pub(super) struct Enveloped<'r> {

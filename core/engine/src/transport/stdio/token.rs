@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use trunnion_protocol::error::RpcError;
 
+use crate::auth::Caller;
 use crate::auth::{Credentials, Denial};
-use crate::server::{Caller, Run};
+use crate::server::Run;
 
 const VARIABLE: &str = "TRUNNION_TOKEN";
 /// How long a verdict stands, so that a burst does not ask the issuer for every line.

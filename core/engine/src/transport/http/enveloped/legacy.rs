@@ -8,7 +8,8 @@ use trunnion_protocol::json::Raw;
 use trunnion_protocol::message::Request;
 use trunnion_protocol::params::Params;
 
-use crate::server::{Caller, Connection, Delivery, Unheard};
+use crate::auth::Caller;
+use crate::server::{Connection, Delivery, Unheard};
 use crate::store::Mark;
 use crate::system::random_number;
 use crate::transport::http::records;

@@ -18,8 +18,9 @@ use super::negotiate::{self, Accepts};
 use super::response::{self, Body, Hold};
 use super::service::Service;
 use super::stream::{Opening, Stream};
+use crate::auth::Caller;
 use crate::envelope::{NO_RESPONSE, Reception, Rejection, ReturnAddress};
-use crate::server::{Caller, Delivery};
+use crate::server::Delivery;
 use crate::transport::way::Way;
 
 impl Service {
