@@ -244,10 +244,9 @@ export class McpServer extends Sdk1Server {
     });
     let endsProcess = false;
     try {
-      const transport = await this.#dispatcher
-        .serve((id) =>
-          address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
-        );
+      const transport = await this.#dispatcher.serve((id) =>
+        address === null ? engine.serveStdio(id, isMainThread) : engine.serveHttp(id, address),
+      );
       if (isMainThread && !isSignalled) engine.watchSignals(transport.id);
       await transport.stopped;
       // A program that closed the server itself may have more to do.
@@ -261,8 +260,9 @@ export class McpServer extends Sdk1Server {
 
   /** Serves HTTP until `close`, as one part of a larger program. It leaves signals and the process alone. */
   async listen(options: ListenOptions): Promise<Address> {
-    const listener = await this.#dispatcher
-      .serve((id) => this.#dispatcher.engine.serveHttp(id, addressOf(options)));
+    const listener = await this.#dispatcher.serve((id) =>
+      this.#dispatcher.engine.serveHttp(id, addressOf(options)),
+    );
     return parse(listener.description);
   }
 

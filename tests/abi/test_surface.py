@@ -47,7 +47,9 @@ def test_every_export_begins_with_a_panic_guard(root):
 
 def test_each_status_has_its_name(prefix, compile_c, tmp_path):
     header = (prefix / "include/trunnion.h").read_text()
-    names = re.findall(r"^#define (TRUNNION_(?!ABI_|KIND_|DEFINE_|LEVEL_|CANCEL_)\w+) \d", header, re.MULTILINE)
+    names = re.findall(
+        r"^#define (TRUNNION_(?!ABI_|KIND_|DEFINE_|LEVEL_|CANCEL_)\w+) \d", header, re.MULTILINE
+    )
     assert "TRUNNION_OK" in names
     lines = "".join(f"puts(trunnion_status_name({name}).ptr);" for name in names)
     (tmp_path / "names.c").write_text(

@@ -1,6 +1,7 @@
 """The README's servers, the demo and the manual's configuration file, run as they are printed."""
 
 import asyncio
+import os
 import re
 import subprocess
 import sys
@@ -25,6 +26,14 @@ async def add(command, *arguments):
 @pytest.mark.skipif("python" not in LANGUAGES, reason="TRUNNION_LANGS leaves out python")
 def test_the_python_server():
     assert asyncio.run(add(sys.executable, "-c", block("README.md", "python"))) == {"result": 5}
+
+
+@pytest.mark.skipif("python" not in LANGUAGES, reason="TRUNNION_LANGS leaves out python")
+def test_the_first_command(tmp_path):
+    (tmp_path / "server.py").write_text(block("README.md", "python"))
+    command = re.search("`(trunnion call .*?)`", (ROOT / "README.md").read_text())[1].split()
+    environment = os.environ | {"PATH": os.path.dirname(sys.executable)}
+    assert "5" in subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
 
 @pytest.mark.skipif("node" not in LANGUAGES, reason="TRUNNION_LANGS leaves out node")

@@ -1,4 +1,4 @@
-"""The file at the top of the deployment page works as it stands, on loopback."""
+"""The file at the top of the page on security works as it stands, on loopback."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from harness.processes import TESTS, eventually, free_port
 def test_the_example(serve, own, authority, tmp_path, monkeypatch):
     shown, port = authority.server(), free_port()
     issuer = own(Issuer(tls=shown.serving()))
-    config = re.search(r"```toml\n(.*?)```", (TESTS.parent / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    config = re.search(r"```toml\n(.*?)```", (TESTS.parent / "docs/security.md").read_text(), re.DOTALL)[1]
     for public, local in {"0.0.0.0:8443": f"127.0.0.1:{port}", "https://id.example.com": issuer.url}.items():
         assert config.count(public) == 1
         config = config.replace(public, local)
