@@ -76,6 +76,21 @@ def test_answers_and_cancellations_find_the_replica_that_holds_their_request(rep
     here.await_count("cancelled", "sleep", 1)
 
 
+def test_what_cannot_be_passed_on_is_refused_and_holds_up_no_usual_answer(replica, client, moved):
+    here, other = client(replica(), LEGACY), replica()
+    flooder = client(other, LEGACY)
+
+    def status(length):
+        return flooder.post({"id": 7, "result": {"text": "x" * length}}).status
+
+    here.start(1, "confirm", item="a")
+    answer = {"id": here.receive()["id"], "result": accept(ok=True)}
+    assert (status(3 << 20), status(2_000_000)) == (413, 202)
+    eventually(lambda: status(2_000_000) == 429, "the allowance to be spent")
+    assert moved(here, other).post(answer).status == 202
+    assert text_of(here.receive()) == "deleted a"
+
+
 def test_a_subscription_made_on_one_replica_is_served_by_another(replica, client, moved):
     here = client(replica(), LEGACY)
     there = moved(here, replica())

@@ -18,7 +18,8 @@ def test_conformance(mount, revision, tmp_path):
 def test_the_application_keeps_its_own_routes(application, join, revision):
     client = join(application, revision)
     assert client.exchange("GET", path="/hello").body == b"hello"
-    assert client.post(echo(), path="/api/other").status == 404
+    for other in ("/api/other", "/api/", "/api/mcp//"):
+        assert client.post(echo(), path=other).status == 404
     assert client.exchange("GET", path="/.well-known/oauth-protected-resource/api/mcp").status == 404
     assert text_of(client.post(echo("café \U0001f600"), path="/api/mcp?x=1").message) == "café \U0001f600"
 

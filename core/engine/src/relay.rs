@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
+use trunnion_protocol::error::RpcError;
 use trunnion_protocol::method::List;
 
 use crate::store::{self, Store};
@@ -14,8 +15,11 @@ use crate::system::random_number;
 
 /// Changes beyond this many waiting bytes are replaced by `Change::Missed`.
 const MAX_TRAY_BYTES: usize = 4 << 20;
-/// Clients decide what is forwarded, so it gets this much of the store in a second, and no more.
-const FORWARDED_BYTES: usize = 1 << 20;
+/// Clients decide what is forwarded, so it gets no more of the store than this in a second.
+const FORWARDED_BYTES: u32 = 1 << 20;
+const MAX_FORWARDED_BYTES: usize = MAX_TRAY_BYTES / 2;
+/// Messages above this size have an allowance of their own, so that they cannot hold up the usual ones.
+const USUAL_FORWARDED_BYTES: usize = 16 << 10;
 const CHANGE_OVERHEAD: usize = 64;
 /// Changes this close together share a row.
 const GATHERING: Duration = Duration::from_millis(10);
@@ -51,8 +55,8 @@ pub(crate) struct Relay {
     sender: i64,
     unsent: Tray,
     own: Tray,
-    /// When the present second began, and the bytes that have been forwarded in it.
-    forwarded: Mutex<(Instant, usize)>,
+    /// For usual messages and for large ones, when all that has been forwarded will have been paid for.
+    forwarded: Mutex<[Instant; 2]>,
 }
 
 /// Changes that wait their turn, with repeats merged.
@@ -103,7 +107,7 @@ impl Relay {
             sender: random_number(),
             unsent,
             own,
-            forwarded: Mutex::new((Instant::now(), 0)),
+            forwarded: Mutex::new([Instant::now(); 2]),
         })
     }
 
@@ -111,17 +115,21 @@ impl Relay {
         self.unsent.put(change);
     }
 
-    /// Passes a session's message to the replica that is waiting for it, if there is room.
-    pub fn forward(&self, session: &str, message: &str) {
-        let (since, used) = &mut *self.forwarded.lock();
-        if since.elapsed() >= Duration::from_secs(1) {
-            (*since, *used) = (Instant::now(), 0);
+    /// Passes a session's message to the replica that is waiting for it.
+    pub fn forward(&self, session: &str, message: &str) -> Result<(), RpcError> {
+        if message.len() > MAX_FORWARDED_BYTES {
+            let cure = "This is too large to pass between replicas; route requests by Mcp-Session-Id";
+            return Err(RpcError::invalid_request(cure).with_status(413));
         }
-        if *used + message.len() <= FORWARDED_BYTES {
-            let stray = Change::Stray { session: session.into(), message: message.into() };
-            *used += stray.bytes();
-            self.publish(stray);
+        let (now, second) = (Instant::now(), Duration::from_secs(1));
+        let paid = &mut self.forwarded.lock()[usize::from(message.len() > USUAL_FORWARDED_BYTES)];
+        if *paid > now + second {
+            return Err(RpcError::at_capacity("limit on messages that pass between replicas"));
         }
+        let stray = Change::Stray { session: session.into(), message: message.into() };
+        *paid = now.max(*paid) + second * stray.bytes() as u32 / FORWARDED_BYTES;
+        self.publish(stray);
+        Ok(())
     }
 
     /// Publishes a change that this process receives too, in its turn.

@@ -83,7 +83,8 @@ impl Serving {
         tell: impl Fn(Step) + Send + Sync + 'static,
     ) -> Result<Exchange, SetupError> {
         let mount = self.mount.clone().ok_or_else(|| SetupError::config("this transport is not a mount"))?;
-        let principal = arrival.principal.map(Principal::from_json).transpose();
+        let principal =
+            arrival.principal.filter(|_| !mount.checks_credentials()).map(Principal::from_json).transpose();
         let principal =
             principal.map_err(|fault| SetupError::config(format!("the request's principal: {fault}")))?;
 

@@ -204,27 +204,25 @@ impl Connection {
                     delivery.sink.finish(Some(outgoing::error(Some(request.id.text()), &error, None)));
                 }
             }
-            Ok(Message::Notification { method, params }) => {
-                self.notification(value, &method, params);
-                delivery.sink.finish(None);
+            Ok(Message::Notification { method, params }) if self.notification(&method, params) => {
+                delivery.sink.finish(None)
             }
+            Ok(Message::Response) if self.peer.respond(value) => delivery.sink.finish(None),
+            Ok(Message::Notification { .. } | Message::Response) => self.forward(value, &delivery),
             Ok(Message::Request(request)) => {
                 let error = RpcError::invalid_request("This id is in flight");
                 self.refuse(&Refusal { id: Some(request.id.text().into()), error }, &delivery);
-            }
-            Ok(Message::Response) => {
-                if !self.peer.respond(value) {
-                    self.forward(value);
-                }
-                delivery.sink.finish(None);
             }
             Err(refusal) => self.refuse(&refusal, &delivery),
         }
     }
 
     /// Processes that share one port cannot have a session's requests routed to the same one.
-    fn forward(&self, stray: Raw<'_>) {
-        self.shared_as.iter().for_each(|session| self.engine.relay.forward(session, stray.text()));
+    fn forward(&self, stray: Raw<'_>, delivery: &Delivery<'_>) {
+        match self.shared_as.iter().try_for_each(|session| self.engine.relay.forward(session, stray.text())) {
+            Ok(()) => delivery.sink.finish(None),
+            Err(error) => self.refuse(&error.into(), delivery),
+        }
     }
 
     /// Takes what another replica has forwarded.
@@ -242,16 +240,16 @@ impl Connection {
         delivery.origin.multiplexed && IdKey::of(id).is_some_and(|id| !self.peer.in_flight(&id).is_empty())
     }
 
-    fn notification(&self, whole: Raw<'_>, method: &str, params: Option<Raw<'_>>) {
+    /// Tells whether that is all, as opposed to its cancelling a request that is not here.
+    fn notification(&self, method: &str, params: Option<Raw<'_>>) -> bool {
         let params = Params::read(params);
-        if params.check(Method::Other, self.engine.config.protocol.strict).is_err() {
-            return;
-        }
         match (method, self.subscription.get()) {
-            ("notifications/cancelled", _) if !self.peer.cancel(params.object()) => self.forward(whole),
+            _ if params.check(Method::Other, self.engine.config.protocol.strict).is_err() => {}
+            ("notifications/cancelled", _) => return self.peer.cancel(params.object()),
             ("notifications/initialized", Some(_)) => self.set_initialized(),
             _ => {}
         }
+        true
     }
 
     fn request(

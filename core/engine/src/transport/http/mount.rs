@@ -59,6 +59,10 @@ impl Mount {
         Ok(Self(Arc::new(Gate::new(|| Run::begin(engine, runtime, false), &engine.config)?)))
     }
 
+    pub fn checks_credentials(&self) -> bool {
+        self.0.service.run.engine.auth.is_on()
+    }
+
     pub fn runtime(&self) -> &Handle {
         &self.0.service.run.origin.runtime
     }

@@ -9,7 +9,7 @@ use crate::auth::METADATA_PATH;
 pub enum Route {
     /// The engine has the whole port, and the endpoint is at `http.path`.
     Own,
-    /// An application sends all that is below a prefix. The endpoint is below it, and at the prefix itself.
+    /// An application sends all that is below a prefix. The endpoint has one path there, for it to guard.
     Below {
         /// Empty, or percent-encoded and beginning with a slash.
         prefix: String,
@@ -32,10 +32,7 @@ impl Route {
             },
             // Clients look there for other documents, and must be told that there are none.
             (Self::Any, None) if path.starts_with("/.well-known/") => configured.into(),
-            (Self::Any, None) => if path == "/" { path } else { path.trim_end_matches('/') }.into(),
-            (Self::Below { prefix, .. }, None) if !prefix.is_empty() && same_path(path, prefix) => {
-                prefix.clone().into()
-            }
+            (Self::Any, None) => if path == "/" { path } else { without_slash(path) }.into(),
             (Self::Below { prefix, path: own }, None) => {
                 format!("{}{}", prefix.trim_end_matches('/'), own.as_deref().unwrap_or(configured)).into()
             }
@@ -58,8 +55,13 @@ impl Route {
     }
 }
 
+/// `/mcp` and `/mcp/` are the same.
 pub(super) fn same_path(a: &str, b: &str) -> bool {
-    a.trim_end_matches('/') == b.trim_end_matches('/')
+    without_slash(a) == without_slash(b)
+}
+
+fn without_slash(path: &str) -> &str {
+    path.strip_suffix('/').unwrap_or(path)
 }
 
 #[test]
@@ -76,7 +78,8 @@ fn each_route_finds_its_endpoint() {
         (Route::Any, "/.well-known/oauth-protected-resources", "/mcp"),
         (below("", None), "/", "/mcp"),
         (below("/api", None), "/api/other", "/api/mcp"),
-        (below("/api", None), "/api/", "/api"),
+        (below("/api", None), "/api/", "/api/mcp"),
+        (below("/api", Some("/")), "/api", "/api/"),
         (below("/api", Some("/rpc")), "/api/mcp", "/api/rpc"),
         (below("/edge", None), "/edge/.well-known/oauth-protected-resource/edge/api/mcp", "/edge/api/mcp"),
     ] {
