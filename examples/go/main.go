@@ -24,7 +24,12 @@ var scaleTool = trunnion.Tool{
 		"properties": {"grams": {"type": "number"}, "people": {"type": "number"}}}`),
 }
 
-func scale(_ context.Context, _ *trunnion.Call, args struct{ Grams, People float64 }) (any, error) {
+type scaleArgs struct {
+	Grams  float64 `json:"grams"`
+	People float64 `json:"people"`
+}
+
+func scale(_ context.Context, _ *trunnion.Call, args scaleArgs) (any, error) {
 	if args.People <= 0 {
 		return nil, trunnion.ToolError("Somebody has to eat it.")
 	}
@@ -37,11 +42,17 @@ var orderTool = trunnion.Tool{
 	InputSchema: json.RawMessage(`{"type": "object", "required": ["dish"], "properties": {"dish": {"type": "string"}}}`),
 }
 
+type orderArgs struct {
+	Dish string `json:"dish"`
+}
+
 // After its question, this starts again from the top.
-func order(_ context.Context, call *trunnion.Call, args struct{ Dish string }) (any, error) {
+func order(_ context.Context, call *trunnion.Call, args orderArgs) (any, error) {
 	form := json.RawMessage(`{"type": "object", "required": ["portions"],
 		"properties": {"portions": {"type": "integer", "minimum": 1}}}`)
-	var answer struct{ Portions int }
+	var answer struct {
+		Portions int `json:"portions"`
+	}
 	accepted, err := call.Elicit(fmt.Sprintf("How many portions of %s?", args.Dish), form, &answer)
 	if err != nil {
 		return nil, err
@@ -61,8 +72,12 @@ var cookTool = trunnion.Tool{
 	Restartable: true,
 }
 
+type cookArgs struct {
+	Stages []float64 `json:"stages"`
+}
+
 // As a task this outlives the process: after a restart, the stages that were stored are skipped.
-func cook(ctx context.Context, call *trunnion.Call, args struct{ Stages []float64 }) (any, error) {
+func cook(ctx context.Context, call *trunnion.Call, args cookArgs) (any, error) {
 	total := 0.0
 	for i, seconds := range args.Stages {
 		stage := fmt.Sprintf("stage %d", i+1)

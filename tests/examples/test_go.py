@@ -92,6 +92,18 @@ def test_a_plain_tool(start, revision):
     client.finish()
 
 
+def test_a_key_in_another_case_does_not_get_round_the_schema(start, revision):
+    client = start("stdio", revision, {"elicitation": {}})
+    assert error_text_of(client.call("cook", stages=[0], Stages=[-5])) == 'There is no field "Stages".'
+    response = Dialogue(client, "order", {"dish": "soup"}).go_through(accept(portions=1, Portions=-5))
+    assert error_text_of(response) == 'There is no field "Portions".'
+    client.finish()
+
+
+def test_keys_are_exact_at_every_depth(go):
+    assert "--- PASS: TestKeysAreExactAtEveryDepth" in go("go", "test", "-v", "./trunnion")
+
+
 def test_a_question(start, transport, revision):
     client = start(transport, revision, {"elicitation": {}})
     dialogue = Dialogue(client, "order", {"dish": 'crêpes "Suzette"'})

@@ -34,8 +34,8 @@ func (e callError) Error() string { return e.message }
 
 type handler func(context.Context, *Call) (any, error)
 
-// Elicit has the user fill in a form, which it decodes into content if they accept. Until there is an
-// answer it gives an error: return that, and the handler starts again from the top.
+// Elicit has the user fill in a form, which it decodes into content, as AddTool does, if they accept.
+// Until there is an answer it gives an error: return that, and the handler starts again from the top.
 func (call *Call) Elicit(message string, schema json.RawMessage, content any) (accepted bool, err error) {
 	question, err := json.Marshal(map[string]any{
 		"method": "elicitation/create",
@@ -55,7 +55,7 @@ func (call *Call) Elicit(message string, schema json.RawMessage, content any) (a
 	if err := json.Unmarshal(copyOf(text), &answer); err != nil || answer.Action != "accept" {
 		return false, err
 	}
-	return true, json.Unmarshal(answer.Content, content)
+	return true, decode(answer.Content, content)
 }
 
 // Step gives the result that an earlier entry into the handler stored under key, or else does the work
@@ -93,10 +93,7 @@ func (call *Call) arguments(args any) error {
 	if err := call.check(C.trunnion_call_arg_json(call.c, view(nil), &text)); err != nil {
 		return err
 	}
-	if err := json.Unmarshal(copyOf(text), args); err != nil {
-		return ToolError(err.Error())
-	}
-	return nil
+	return decode(copyOf(text), args)
 }
 
 func (call *Call) check(status C.trunnion_status) error {

@@ -49,7 +49,8 @@ func NewServer(options any) (*Server, error) {
 }
 
 // AddTool adds a tool. The engine checks the arguments against the schema, and they are then decoded
-// into A. A result that is a string goes as text, and any other as structured content. ctx ends when the
+// into A. Tag each field with its name in the schema: a key that is no field's json tag is refused.
+// A result that is a string goes as text, and any other as structured content. ctx ends when the
 // call is cancelled, runs out of time or is stopped with its server.
 func AddTool[A any](s *Server, tool Tool, handle func(ctx context.Context, call *Call, args A) (any, error)) error {
 	definition, err := json.Marshal(tool)
