@@ -65,13 +65,12 @@ class Handles {
   Handles& operator=(const Handles&) = delete;
 
   // Seals whatever Json::of takes, for `ttl` or else `state.ttl`. With `once` it opens a single time.
-  std::string seal(std::string_view scope, const detail::Value& value,
+  std::string seal(std::string_view scope, const Value& value,
                    std::optional<std::chrono::duration<double>> ttl = {}, bool once = false) const {
     if (ttl && ttl->count() < 0) throw Error(TRUNNION_INVALID_ARGUMENT, "a handle's ttl cannot be negative");
     trunnion_str out{};
-    detail::check(
-        call_, trunnion_call_handle_seal(call_, detail::str(scope), detail::str(detail::text_of(value.json)),
-                                         ttl ? ttl->count() : -1, once, &out));
+    detail::check(call_, trunnion_call_handle_seal(call_, detail::str(scope), detail::str(value.dump()),
+                                                   ttl ? ttl->count() : -1, once, &out));
     return detail::copy(out);
   }
 
@@ -128,15 +127,15 @@ class Context {
   }
 
   // Sends whatever Json::of takes to the client, if it asked for logs of this level.
-  void log(Level level, const detail::Value& data, std::string_view logger = {}) {
+  void log(Level level, const Value& data, std::string_view logger = {}) {
     detail::unless(TRUNNION_NOT_SENT, call_,
                    trunnion_call_log_json(call_, static_cast<trunnion_level>(level), detail::str(logger),
-                                          detail::str(detail::text_of(data.json))));
+                                          detail::str(data.dump())));
   }
-  void debug(const detail::Value& data) { log(Level::debug, data); }
-  void info(const detail::Value& data) { log(Level::info, data); }
-  void warning(const detail::Value& data) { log(Level::warning, data); }
-  void error(const detail::Value& data) { log(Level::error, data); }
+  void debug(const Value& data) { log(Level::debug, data); }
+  void info(const Value& data) { log(Level::info, data); }
+  void warning(const Value& data) { log(Level::warning, data); }
+  void error(const Value& data) { log(Level::error, data); }
 
   // Closes the HTTP connection of a 2025-11-25 client, which comes back for the result.
   void close_sse_stream() noexcept { trunnion_call_close_stream(call_); }
@@ -166,23 +165,23 @@ class Context {
   // is unwound by something that is no std::exception. Without a key, a question is known by its content.
 
   ElicitationResult elicit(std::string_view message, const Json& schema, std::string_view key = {},
-                           const detail::Approvers& approvers = {}) {
+                           const std::vector<std::string>& approvers = {}) {
     return elicited(answer(key, Elicit(message, schema, approvers)));
   }
 
   ElicitationResult elicit_url(std::string_view message, std::string_view url, std::string_view key = {},
-                               const detail::Approvers& approvers = {}) {
+                               const std::vector<std::string>& approvers = {}) {
     return elicited(answer(key, ElicitUrl(message, url, approvers)));
   }
 
   // Gives {role, content, model, stopReason}.
-  Json sample(const detail::Value& messages, std::int64_t max_tokens, const Json& options = {},
-              std::string_view key = {}, const detail::Approvers& approvers = {}) {
+  Json sample(const Value& messages, std::int64_t max_tokens, const Json& options = {},
+              std::string_view key = {}, const std::vector<std::string>& approvers = {}) {
     return answer(key, Sample(messages, max_tokens, options, approvers));
   }
 
   // Gives {roots: [{uri, name}]}.
-  Json list_roots(std::string_view key = {}, const detail::Approvers& approvers = {}) {
+  Json list_roots(std::string_view key = {}, const std::vector<std::string>& approvers = {}) {
     return answer(key, ListRoots(approvers));
   }
 

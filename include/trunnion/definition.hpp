@@ -13,7 +13,7 @@ class Definition {
  public:
   template <class Text, std::enable_if_t<detail::is_text<Text>(), int> = 0>
   Definition(const Text& name, Json fields = {})
-      : name_(std::string_view(name)), fields_(std::move(fields)) {}
+      : name_(detail::view_of(name)), fields_(std::move(fields)) {}
 
   // Hides it from callers whose principal fails the test, or makes it throw. An anonymous one is null.
   Definition& visible(std::function<bool(const Json& principal)> test) {
@@ -42,7 +42,7 @@ class Parameter {
  public:
   template <class Text, std::enable_if_t<detail::is_text<Text>(), int> = 0>
   Parameter(const Text& name, std::string_view description = {}, Json keywords = {})
-      : name_(std::string_view(name)), keywords_(std::move(keywords)) {
+      : name_(detail::view_of(name)), keywords_(std::move(keywords)) {
     if (!description.empty())
       keywords_ = detail::merged(Json::object({{"description", description}}), keywords_);
   }
@@ -79,9 +79,6 @@ std::string schema_of() {
     return "{}";
   }
 }
-
-// An empty list of names, `{}`, which cannot be an array.
-struct NoNames {};
 
 struct Shape {
   std::string (*schema)();

@@ -14,13 +14,17 @@ struct Access {
   static bool is_deferred(const Context& context) noexcept {
     return context.deferred_.load(std::memory_order_relaxed);
   }
-  static const std::vector<Block>& blocks(const Content& content) noexcept { return content.blocks_; }
+  static trunnion_status add(trunnion_call* call, const Content& content) noexcept {
+    for (const ContentBlock& block : content.blocks_)
+      if (trunnion_status status = block.add_to(call)) return status;
+    return TRUNNION_OK;
+  }
 };
 
 template <class T>
 trunnion_status complete(trunnion_call* call, const T& result) {
   if constexpr (is_text<T>()) {
-    return trunnion_call_complete_text(call, detail::str(result));
+    return trunnion_call_complete_text(call, detail::str(detail::view_of(result)));
   } else if constexpr (std::is_same_v<T, Json>) {
     return trunnion_call_complete_json(call, str(text_of(result)));
   } else if constexpr (std::is_same_v<T, Bytes>) {
@@ -30,9 +34,10 @@ trunnion_status complete(trunnion_call* call, const T& result) {
     trunnion_status status = add(call, result.data.data(), result.data.size(), str(result.mime_type));
     return status ? status : trunnion_call_complete_content(call);
   } else if constexpr (std::is_same_v<T, Content>) {
-    for (const Block& block : Access::blocks(result))
-      if (trunnion_status status = block.add_to(call)) return status;
-    return trunnion_call_complete_content(call);
+    trunnion_status status = Access::add(call, result);
+    return status ? status : trunnion_call_complete_content(call);
+  } else if constexpr (std::is_same_v<T, ContentBlock>) {
+    return detail::complete(call, Content{result});
   } else if constexpr (is_one_of<T, CallToolResult, ReadResourceResult, GetPromptResult>) {
     return trunnion_call_complete(call, str(text_of(result.json)));
   } else if constexpr (std::is_same_v<T, InputRequiredResult>) {

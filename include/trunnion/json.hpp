@@ -3,6 +3,7 @@
 
 #include <forward_list>
 #include <limits>
+#include <set>
 #include <type_traits>
 #include <vector>
 
@@ -39,6 +40,16 @@ constexpr bool is_text() {
   else return std::is_convertible_v<const T&, std::string_view>;
 }
 
+template <class Text>
+std::string_view view_of(const Text& text) {
+  if constexpr (std::is_pointer_v<Text>) {
+    if (!text)
+      throw Error(TRUNNION_INVALID_ARGUMENT,
+                  "a null pointer is no text. For text that may be absent, use std::optional<std::string>");
+  }
+  return text;
+}
+
 // Keeps the text behind each std::string_view that has been read.
 using Texts = std::forward_list<std::string>;
 
@@ -68,7 +79,7 @@ class Json {
   Json(std::nullptr_t) noexcept {}
 
   // From JSON text, which is checked. For a JSON string that holds some text, use `of`.
-  Json(const char* json) : Json(std::string_view(json)) {}
+  Json(const char* json) : Json(detail::view_of(json)) {}
   explicit Json(std::string_view json) : text_(detail::trimmed(json)) {
     detail::Out<trunnion_string> ignored;
     if (trunnion_json_string(detail::str(json), {}, &ignored.value) == TRUNNION_INVALID_ARGUMENT)
@@ -91,7 +102,8 @@ class Json {
     return json;
   }
 
-  // Json::object({{"name", name}, {"size", 3}}). Each value is converted as by `of`.
+  // Json::object({{"name", name}, {"size", 3}}). Each value is converted as by `of`, so a literal is a
+  // string here: wrap JSON text in Json(...). A repeated key is an Error.
   static Json object(const std::vector<Member>& members);
 
   std::string dump() const { return std::string(view()); }
@@ -123,6 +135,17 @@ struct Json::Member {
   Member(std::string name, const T& content) : key(std::move(name)), value(of(content)) {}
   std::string key;
   Json value;
+};
+
+// A parameter that takes whatever Json::of does, so that text is a string and never JSON text.
+class Value {
+ public:
+  template <class T>
+  Value(const T& value) : json_(Json::of(value)) {}
+  std::string dump() const { return json_.dump(); }
+
+ private:
+  Json json_;
 };
 
 namespace detail {
@@ -234,7 +257,7 @@ void write(std::string& out, [[maybe_unused]] const T& value) {
     if (!std::isfinite(value)) throw Error(TRUNNION_OUT_OF_RANGE, "JSON has no NaN or infinity");
     out += detail::spell(value);
   } else if constexpr (is_text<T>()) {
-    out += detail::quote(value);
+    out += detail::quote(detail::view_of(value));
   } else if constexpr (is_a<T, std::optional>) {
     if (value) detail::write(out, *value);
     else out += "null";
@@ -252,13 +275,6 @@ void write(std::string& out, [[maybe_unused]] const T& value) {
         "or std::vector of these; or give it a dump() that returns JSON text.");
   }
 }
-
-// A parameter that takes whatever Json::of does, so that text is a string and never JSON text.
-struct Value {
-  template <class T>
-  Value(const T& value) : json(Json::of(value)) {}
-  Json json;
-};
 
 // The members of both objects. Those of `over` win.
 inline Json merged(const Json& under, const Json& over) {
@@ -280,7 +296,10 @@ inline Json merged(const Json& under, const Json& over) {
 inline Json Json::object(const std::vector<Member>& members) {
   Json json;
   json.text_ = "{";
+  std::set<std::string_view> keys;
   for (const Member& member : members) {
+    if (!keys.insert(member.key).second)
+      throw Error(TRUNNION_INVALID_ARGUMENT, "the object repeats the key " + detail::quote(member.key));
     if (json.text_.size() > 1) json.text_ += ',';
     json.text_.append(detail::quote(member.key)).append(":").append(member.value.view());
   }

@@ -33,41 +33,41 @@ struct Audio {
   std::string data, mime_type;
 };
 
-namespace detail {
-
 // One block of content: text, an Image, Audio, or any of the protocol's blocks as Json.
-struct Block {
-  template <class T, std::enable_if_t<is_text<T>(), int> = 0>
-  Block(const T& text) : data(std::string_view(text)) {}
-  Block(Image image)
-      : kind(Kind::image), data(std::move(image.data)), mime_type(std::move(image.mime_type)) {}
-  Block(Audio audio)
-      : kind(Kind::audio), data(std::move(audio.data)), mime_type(std::move(audio.mime_type)) {}
-  Block(const Json& block) : kind(Kind::json), data(text_of(block)) {}
-
-  trunnion_status add_to(trunnion_call* call) const noexcept {
-    if (kind == Kind::image) return trunnion_call_add_image(call, data.data(), data.size(), str(mime_type));
-    if (kind == Kind::audio) return trunnion_call_add_audio(call, data.data(), data.size(), str(mime_type));
-    return kind == Kind::json ? trunnion_call_add_content(call, str(data))
-                              : trunnion_call_add_text(call, str(data));
-  }
-
-  enum class Kind { text, image, audio, json } kind = Kind::text;
-  std::string data, mime_type;
-};
-
-}  // namespace detail
-
-// Several blocks of a tool's result, or user messages of a prompt: text, Image, Audio, or a block as Json.
-class Content {
+class ContentBlock {
  public:
-  Content() = default;
-  Content(std::initializer_list<detail::Block> blocks) : blocks_(blocks) {}
-  void add(detail::Block block) { blocks_.push_back(std::move(block)); }
+  template <class Text, std::enable_if_t<detail::is_text<Text>(), int> = 0>
+  ContentBlock(const Text& text) : data_(detail::view_of(text)) {}
+  ContentBlock(Image image)
+      : form_(Form::image), data_(std::move(image.data)), mime_type_(std::move(image.mime_type)) {}
+  ContentBlock(Audio audio)
+      : form_(Form::audio), data_(std::move(audio.data)), mime_type_(std::move(audio.mime_type)) {}
+  ContentBlock(const Json& block) : form_(Form::json), data_(detail::text_of(block)) {}
 
  private:
   friend struct detail::Access;
-  std::vector<detail::Block> blocks_;
+
+  trunnion_status add_to(trunnion_call* call) const noexcept {
+    if (form_ == Form::text) return trunnion_call_add_text(call, detail::str(data_));
+    if (form_ == Form::json) return trunnion_call_add_content(call, detail::str(data_));
+    auto add = form_ == Form::image ? trunnion_call_add_image : trunnion_call_add_audio;
+    return add(call, data_.data(), data_.size(), detail::str(mime_type_));
+  }
+
+  enum class Form { text, image, audio, json } form_ = Form::text;
+  std::string data_, mime_type_;
+};
+
+// Several blocks of a tool's result, or user messages of a prompt.
+class Content {
+ public:
+  Content() = default;
+  Content(std::initializer_list<ContentBlock> blocks) : blocks_(blocks) {}
+  void add(ContentBlock block) { blocks_.push_back(std::move(block)); }
+
+ private:
+  friend struct detail::Access;
+  std::vector<ContentBlock> blocks_;
 };
 
 // The protocol's whole result objects, which are sent as they are.

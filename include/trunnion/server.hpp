@@ -19,6 +19,7 @@ class Server {
 
   // Each of these four takes (definition, {names...}, handler), with one name for each of the handler's
   // parameters but a last Context&. Without names, a lone Json parameter gets all the arguments.
+  // std::monostate is there for an empty list of names, `{}`, which cannot be an array.
 
   template <class Handler, std::size_t N>
   void add_tool(const Definition& definition, const Parameter (&parameters)[N], Handler handler) {
@@ -29,7 +30,7 @@ class Server {
     add<0>(Kind::tool, definition, nullptr, std::move(handler));
   }
   template <class Handler>
-  void add_tool(const Definition& definition, detail::NoNames, Handler handler) {
+  void add_tool(const Definition& definition, std::monostate, Handler handler) {
     add_tool(definition, std::move(handler));
   }
 
@@ -43,7 +44,7 @@ class Server {
     add<0>(Kind::resource, definition, nullptr, std::move(handler));
   }
   template <class Handler>
-  void add_resource(const Definition& definition, detail::NoNames, Handler handler) {
+  void add_resource(const Definition& definition, std::monostate, Handler handler) {
     add_resource(definition, std::move(handler));
   }
 
@@ -56,7 +57,7 @@ class Server {
     add<0>(Kind::prompt, definition, nullptr, std::move(handler));
   }
   template <class Handler>
-  void add_prompt(const Definition& definition, detail::NoNames, Handler handler) {
+  void add_prompt(const Definition& definition, std::monostate, Handler handler) {
     add_prompt(definition, std::move(handler));
   }
 
@@ -70,7 +71,7 @@ class Server {
     add<0>(Kind::method, definition, nullptr, std::move(handler));
   }
   template <class Handler>
-  void add_method(const Definition& definition, detail::NoNames, Handler handler) {
+  void add_method(const Definition& definition, std::monostate, Handler handler) {
     add_method(definition, std::move(handler));
   }
 

@@ -59,10 +59,19 @@ def test_the_header_defines_nothing_outside_its_namespace(root):
         )
 
 
-def test_every_public_name_is_used_by_a_test(root):
+def public_code(root):
     code = "".join(path.read_text() for path in (root / "include").rglob("*.hpp"))
     code = re.sub(r"^namespace (\S*detail) \{.*?// namespace \1$", "", code, flags=re.MULTILINE | re.DOTALL)
-    code = re.sub(r"^ private:.*?^\};|//[^\n]*", "", code, flags=re.MULTILINE | re.DOTALL)
+    return re.sub(r"^ private:.*?^\};|//[^\n]*", "", code, flags=re.MULTILINE | re.DOTALL)
+
+
+def test_no_public_signature_has_a_type_that_users_may_not_name(root):
+    # Templates, constructor calls and loops are in the functions' bodies.
+    assert re.findall(r"(?<!private )(?<!for \()detail::[A-Z]\w*\b(?![<(])", public_code(root)) == []
+
+
+def test_every_public_name_is_used_by_a_test(root):
+    code = public_code(root)
     types = re.findall(r"^(?:enum class|class|struct) (\w+)", code, re.MULTILINE)
     functions = re.findall(r"^(?:  )?[\w\[][^(=\n]* (\w+)\(", code, re.MULTILINE)
     constants = re.findall(r"^  (\w+) = TRUNNION_", code, re.MULTILINE)

@@ -25,6 +25,33 @@ CASE(json_is_checked_and_text_stays_text) {
   CHECK(Json().is_null() && Json(nullptr).is_null() && Json(std::string(" null ")).is_null());
 }
 
+CASE(an_object_quotes_literals_and_refuses_a_repeated_key) {
+  SAME(Json::object({{"text", "[1]"}, {"json", Json("[1]")}, {"value", Value("[1]")}}),
+       R"({"text":"[1]","json":[1],"value":"[1]"})");
+  THROWS(Error, std::string(error.what()) == R"(the object repeats the key "a")",
+         Json::object({{"a", 1}, {"b", 2}, {"a", 3}}));
+}
+
+CASE(a_null_pointer_is_no_text) {
+  char* unset = nullptr;
+  const char* null = unset;
+  FAILS(INVALID_ARGUMENT, Json{null});
+  FAILS(INVALID_ARGUMENT, Json::of(unset));
+  FAILS(INVALID_ARGUMENT, Json::object({{"a", std::vector{null}}}));
+  FAILS(INVALID_ARGUMENT, Value{null});
+  FAILS(INVALID_ARGUMENT, ContentBlock{null});
+  FAILS(INVALID_ARGUMENT, Definition{null});
+  FAILS(INVALID_ARGUMENT, Parameter{null});
+  Server server("test");
+  server.add_tool("now", [&] { return null; });
+  server.add_tool("later", [&](Context& ctx) { ctx.defer().finish(unset); });
+  server.add_tool("sound", [] { return ContentBlock("still here"); });
+  Client client(server);
+  failure(client.call_tool("now"));
+  failure(client.call_tool("later"));
+  CHECK(text(client.call_tool("sound")) == "still here");
+}
+
 CASE(json_is_read_by_pointer) {
   Json json = R"( { "s" : "],\\" , "a/b~" : [ 1 , { "\u0078" : [ ] } ] , "" : 7 } )";
   SAME(json.at("/a~1b~0/1/x"), "[ ]");
