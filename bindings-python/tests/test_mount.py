@@ -9,13 +9,18 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+import typing
 import weakref
+from collections.abc import Callable
 
 import httpx2
 import pytest
+import uvicorn
 from fastapi import FastAPI
 from harness.processes import eventually, free_port
 from starlette.applications import Starlette
+from starlette.authentication import SimpleUser, UnauthenticatedUser
 from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
@@ -51,6 +56,24 @@ def text_of(response):
 
 def connect(app):
     return httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
+
+
+@contextlib.asynccontextmanager
+async def on_uvicorn(app, **options):
+    web = uvicorn.Server(uvicorn.Config(app, port=0, log_config=None, lifespan="off", **options))
+    serving = asyncio.create_task(web.serve())
+    while not (web.started or serving.done()):
+        await asyncio.sleep(0.01)
+    port = 80 if "uds" in options else web.servers[0].sockets[0].getsockname()[1]
+    transport = httpx2.AsyncHTTPTransport(uds=options.get("uds"))
+    try:
+        async with httpx2.AsyncClient(
+            transport=transport, base_url=f"http://127.0.0.1:{port}", timeout=60
+        ) as client:
+            yield client
+    finally:
+        web.should_exit = True
+        await serving
 
 
 def naming(app, make=str):
@@ -90,7 +113,11 @@ def test_the_endpoint_is_where_the_application_puts_it(mcp):
     app, own = mcp.streamable_http_app(), mcp.streamable_http_app(streamable_http_path="/r pc")
     at_root = mcp.streamable_http_app(streamable_http_path="/")
     nested = Mount("/v1", routes=[Route("/tools", app), Mount("/deep", app)])
+    sub = FastAPI()
+    sub.add_route("/tools", app)
+    sub.mount("/deep", app)
     routes = [
+        Mount("/sub", sub),
         Route("/tools", app),
         Mount("/café 100%", app),
         Mount("/own", own),
@@ -101,7 +128,71 @@ def test_the_endpoint_is_where_the_application_puts_it(mcp):
         client = TestClient(parent)
         for path in ("/tools", "/café 100%25/mcp", "/own/r pc", "/root/", "/v1/tools", "/v1/deep/mcp?a=b"):
             assert text_of(client.post(path, **call())) == "hello", path
-        assert [client.post(path, **call()).status_code for path in ("/own/mcp", "/v1/deep/x")] == [404, 404]
+        for path in ("/sub/tools", "/sub/deep/mcp"):
+            assert text_of(client.post(path, **call())) == "hello", path
+        for path in ("/own/mcp", "/v1/deep/x", "/own/tools", "/v1/deep/tools", "/sub/deep/tools"):
+            assert client.post(path, **call()).status_code == 404, path
+
+
+@pytest.mark.parametrize("prefix", ["", "/api"])
+@pytest.mark.parametrize("own", [None, "/"])
+def test_a_mount_has_one_path_with_at_most_one_slash_after_it(mcp, prefix, own):
+    parent = FastAPI()
+    parent.mount(prefix, mcp.streamable_http_app(streamable_http_path=own))
+    paths = ["/", "//", "/mcp", "/mcp/", "/mcp//", "/mcp///", "//mcp"]
+    with TestClient(parent) as client:
+        statuses = {
+            one: client.post(f"http://testserver{prefix}{one}", **call()).status_code for one in paths
+        }
+    assert statuses == dict.fromkeys(paths, 404) | dict.fromkeys([own] if own else ["/mcp", "/mcp/"], 200)
+
+
+def test_the_application_is_typed_as_a_plain_callable():
+    assert typing.get_origin(typing.get_type_hints(MCPServer.streamable_http_app)["return"]) is Callable
+
+
+async def test_a_client_that_leaves_early_is_no_fault_to_middleware(mcp, caplog):
+    started, cancelled, statuses = asyncio.Event(), asyncio.Event(), []
+    parent = FastAPI()
+    parent.mount("/api", mcp.streamable_http_app())
+
+    @parent.middleware("http")
+    async def note(request, call_next):
+        response = await call_next(request)
+        statuses.append(response.status_code)
+        return response
+
+    @mcp.tool
+    async def wait():
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    async with mcp, on_uvicorn(parent) as client:
+        asking = asyncio.create_task(client.post("/api/mcp", **call("wait")))
+        await started.wait()
+        asking.cancel()
+        await cancelled.wait()
+    assert (statuses, [one for one in caplog.records if one.levelname == "ERROR"]) == ([499], [])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a Unix socket")
+async def test_host_is_checked_on_a_unix_socket(mcp):
+    with tempfile.TemporaryDirectory() as folder:
+        async with mcp, on_uvicorn(mcp.streamable_http_app(), uds=f"{folder}/s") as client:
+            assert text_of(await client.post("/mcp", **call())) == "hello"
+            assert (await client.post("/mcp", **call(Host="other.example"))).status_code == 403
+
+
+@pytest.mark.parametrize(("proxy", "scheme"), [("127.0.0.1", "https"), ("192.0.2.7", "http")])
+async def test_without_uvicorns_proxy_headers_the_peer_is_the_connections(proxy, scheme):
+    mcp = MCPServer(token_verifier=lambda _: None, http={"trusted_proxies": [proxy]})
+    forwarded = {"X-Forwarded-For": "192.0.2.7", "X-Forwarded-Proto": "https"}
+    async with mcp, on_uvicorn(mcp.streamable_http_app(), proxy_headers=False) as client:
+        refusal = await client.post("/mcp", **call(**forwarded))
+    assert f'"{scheme}://127.0.0.1' in refusal.headers["WWW-Authenticate"]
 
 
 @pytest.mark.filterwarnings("ignore:The `root_path` parameter")
@@ -241,6 +332,16 @@ async def test_only_a_principal_is_vouched_for(mcp):
     for user, seen in [(Principal(subject="ada"), "ada"), ({"subject": "ada"}, "anonymous")]:
         client = connect(lambda scope, *rest, user=user: app(scope | {"user": user}, *rest))
         assert text_of(await client.post("/mcp", **call("caller"))) == seen
+
+
+async def test_a_signed_in_user_who_is_no_principal_is_logged_once(mcp, monkeypatch):
+    logged, app = [], mcp.streamable_http_app()
+    monkeypatch.setattr("trunnion._asgi.log_error", logged.append)
+    for user in [UnauthenticatedUser(), Principal(subject="ada"), SimpleUser("ada"), SimpleUser("bob")]:
+        client = connect(lambda scope, *rest, user=user: app(scope | {"user": user}, *rest))
+        assert text_of(await client.post("/mcp", **call())) == "hello"
+    [message] = logged
+    assert "the SimpleUser in" in message and "Principal(subject=...)" in message
 
 
 async def test_a_body_is_read_no_further_than_the_engine_wants():

@@ -33,7 +33,7 @@ async def search(
     phrase: Annotated[str, "What to look for, in any case"], ctx: Context, limit: int = 10
 ) -> list[Hit]:
     """Find the lines of the manual that hold a phrase."""
-    hits = []
+    hits: list[Hit] = []
     found = pages()
     for done, (name, path) in enumerate(found.items(), 1):
         for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):

@@ -13,12 +13,16 @@ from urllib.parse import quote
 from ._dispatch import Dispatcher
 from ._json import encode
 from ._mount import Mount
-from ._native import Serving
+from ._native import Serving, log_error
 from ._principal import Principal
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
+AsgiApp = Callable[[Message, Receive, Send], Awaitable[None]]
+
+# What proxies log for a request whose client has left.
+_CLIENT_LEFT = 499
 
 
 class Application:
@@ -29,10 +33,12 @@ class Application:
             raise ValueError(f"streamable_http_path must begin with a slash, unlike {path!r}")
         self._mount = mount
         self._path = path and _quoted(path)
+        self._has_reported_user = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             serving, dispatcher = await self._mount.started()
+            self._report_foreign_user(scope.get("user"))
             with self._mount.exchanging():
                 await _Carrier(dispatcher).carry(serving, _arrival(scope, self._path), receive, send)
         elif scope["type"] == "lifespan":
@@ -42,6 +48,16 @@ class Application:
             await send({"type": "websocket.close", "code": 1008})
         else:
             raise ValueError(f"the ASGI protocol {scope['type']!r} is not served")
+
+    def _report_foreign_user(self, user: object) -> None:
+        if self._has_reported_user or isinstance(user, Principal):
+            return
+        if getattr(user, "is_authenticated", False):
+            self._has_reported_user = True
+            log_error(
+                f'the {type(user).__name__} in scope["user"] is ignored, so its caller is anonymous unless '
+                "the MCP server checks credentials itself. Put a trunnion.Principal(subject=...) there"
+            )
 
     async def _live(self, receive: Receive, send: Send) -> None:
         phase = "startup"
@@ -137,6 +153,10 @@ class _Carrier:
         if step[0] != "left":
             # Raising is ASGI's only way to drop a connection.
             raise ConnectionAbortedError("the response was not taken in time, or the MCP server has stopped")
+        if not self._is_answered:  # Starlette's middleware takes a missing response for a fault.
+            with contextlib.suppress(OSError):
+                await send({"type": "http.response.start", "status": _CLIENT_LEFT, "headers": []})
+                await send({"type": "http.response.body", "body": b""})
 
 
 def _arrival(scope: Message, own_path: str | None) -> dict[str, Any]:
@@ -145,22 +165,38 @@ def _arrival(scope: Message, own_path: str | None) -> dict[str, Any]:
         # `FastAPI(root_path=)` names a prefix that a proxy has taken off, and does not put it back.
         public = scope.get("app_root_path", prefix).rstrip("/") + path
         path = public if _is_below(public, prefix) else prefix + path
-    # A framework's route for one path has chosen the endpoint's, where a mount has chosen only a prefix.
-    is_routed = hasattr(scope.get("route"), "endpoint") or (
-        "endpoint" in scope and "app_root_path" not in scope
-    )
+    # A Unix socket has a path and no port.
+    local, port = scope.get("server") or (None, None)
     query, user = scope.get("query_string"), scope.get("user")
     return {
         "method": scope["method"],
         "target": (_quoted(path) or "/") + (f"?{query.decode('latin-1')}" if query else ""),
         "headers": [(name, value) for name, value in scope["headers"]],
         "peer": (scope.get("client") or [None])[0],
-        "local": (scope.get("server") or [None])[0],
+        "local": None if port is None else local,
         "is_tls": scope.get("scheme") == "https",
-        "prefix": None if is_routed else _quoted(prefix),
+        "prefix": None if _is_routed(scope) else _quoted(prefix),
         "path": own_path,
         "principal": encode(user) if isinstance(user, Principal) else None,
     }
+
+
+def _is_routed(scope: Message) -> bool:
+    """Whether a framework's route has chosen the endpoint's whole path. A mount chooses only a prefix."""
+    if hasattr(scope.get("route"), "endpoint"):
+        return True
+    if "app_root_path" not in scope:
+        return "endpoint" in scope
+    # Below a mount, FastAPI leaves no sign of a plain route, so its choice is made again from the top.
+    return _ends_at_route(scope.get("router"), {**scope, "root_path": scope["app_root_path"]})
+
+
+def _ends_at_route(router: object, scope: Message) -> bool:
+    for route in getattr(router, "routes", ()):
+        match, inner = route.matches(scope)
+        if match.name == "FULL":
+            return hasattr(route, "endpoint") or _ends_at_route(route, {**scope, **inner})
+    return False
 
 
 def _is_below(path: str, prefix: str) -> bool:

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, overload
 
 from . import _access, _middleware, _native, _porting, _results, _sealing
-from ._asgi import Application
+from ._asgi import Application, AsgiApp
 from ._context import LifespanT
 from ._definitions import (
     F,
@@ -282,9 +282,7 @@ class MCPServer(Generic[LifespanT]):
 
     explain_await(run_async, "write `await mcp.run_async()`, or `mcp.run()` outside an event loop")
 
-    def streamable_http_app(
-        self, *, streamable_http_path: str | None = None, **refused: NoReturn
-    ) -> Application:
+    def streamable_http_app(self, *, streamable_http_path: str | None = None, **refused: NoReturn) -> AsgiApp:
         """An ASGI application, with the endpoint at this path, or else `http.path`, below its mount.
 
         It starts on its first request. All of a server's applications share their sessions and limits.
