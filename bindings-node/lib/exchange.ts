@@ -1,8 +1,10 @@
 // One mounted request and its response, of which one piece at a time crosses in each direction.
 
 import { setImmediate, setTimeout } from "node:timers/promises";
+import { isUint8Array } from "node:util/types";
 
 import { stringify } from "./json.js";
+import { logError } from "./native.js";
 import type { Engine, ResponseHead } from "./native.js";
 
 /** How long the rest of a refused body is read and thrown away, as by the engine's own listener. */
@@ -106,14 +108,23 @@ export class Exchange {
   }
 
   async #read(): Promise<void> {
+    let piece, more;
     try {
-      const [piece, more] = await this.body();
-      this.isRead = !more;
-      if (this.#isOpen) this.engine.writeBody(this.id, piece, more);
+      [piece, more] = await this.body();
     } catch {
       // The client has left in the middle of its body.
-      this.isRead = true;
-      this.close();
+      return this.#giveUp();
     }
+    if (!isUint8Array(piece)) {
+      logError("a mounted request cannot be served: its body's stream must give bytes, as Uint8Array");
+      return this.#giveUp();
+    }
+    this.isRead = !more;
+    if (this.#isOpen) this.engine.writeBody(this.id, piece, more);
+  }
+
+  #giveUp(): void {
+    this.isRead = true;
+    this.close();
   }
 }

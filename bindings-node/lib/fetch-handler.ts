@@ -9,7 +9,9 @@ import type { Mount } from "./mount.js";
 /** What proxies log for a request whose client has left. */
 const CLIENT_LEFT = 499;
 
-interface FetchOptions {
+export interface FetchOptions {
+  /** The IP address that the connection comes from. `http.trustedProxies` needs it. */
+  address?: string | undefined;
   /** Whom the application has signed in. */
   authInfo?: SignedIn | undefined;
   /** The body, if the application has already read it. */
@@ -29,7 +31,9 @@ export async function serveFetch(mount: Mount, request: Request, options?: Fetch
   const parsed = options?.parsedBody;
   const headers = [...request.headers].filter(([name]) => parsed === undefined || survivesParsing(name));
   if (!request.headers.has("host")) headers.push(["host", new URL(url).host]);
-  const head = { method, target: url, headers: headers.flat(), isTls: url.startsWith("https:") };
+  // A server's own object may have another kind of `address`.
+  const peer = typeof options?.address === "string" ? options.address : undefined;
+  const head = { method, target: url, headers: headers.flat(), peer, isTls: url.startsWith("https:") };
   let exchange: Exchange;
   try {
     exchange = await mount.open(head, bodyOf(request, parsed), options?.authInfo);

@@ -33,8 +33,10 @@ export {
 } from "./errors.js";
 export { setLogger } from "./feeds.js";
 export type { AuditEvent, AuditSink, Logger } from "./feeds.js";
+export type { FetchHandler, FetchOptions } from "./fetch-handler.js";
 export type { Handles } from "./handles.js";
 export type { Middleware } from "./middleware.js";
+export type { NodeHandler } from "./node-handler.js";
 export type { McpServerOptions } from "./options.js";
 export type {
   CallToolResult,

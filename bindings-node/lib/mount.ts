@@ -61,13 +61,13 @@ export class Mount {
     const dispatcher = this.#dispatcher;
     // Zero stands for no request.
     const id = (this.#lastId = (this.#lastId + 1) >>> 0 || 1);
+    const { vouched, principal, fault } = callerOf(auth);
     try {
-      const vouched = auth == null ? undefined : vouchedBy(auth);
-      dispatcher.engine.openExchange(id, { ...head, principal: vouched && stringify(vouched.principal) });
+      dispatcher.engine.openExchange(id, { ...head, principal });
       this.requests.set(id, { scope, vouched });
     } catch (error) {
       const cure = "req.auth and authInfo take an AuthInfo, or a principal such as { subject, scopes }";
-      throw this.#mistake(`${(error as Error).message}; ${cure}`);
+      throw this.#mistake(`${((fault ?? error) as Error).message}; ${cure}`);
     }
     dispatcher.hold();
     const exchange = new Exchange(dispatcher.engine, id, body, () => {
@@ -95,5 +95,16 @@ export class Mount {
   #mistake(message: string): Unserved {
     logError(`a mounted request cannot be served: ${message}`);
     return new Unserved(500);
+  }
+}
+
+/** What cannot be converted goes on as an empty text, which the engine refuses only if it needs a principal. */
+function callerOf(auth: unknown): { vouched?: Vouched; principal?: string; fault?: unknown } {
+  if (auth == null) return {};
+  try {
+    const vouched = vouchedBy(auth);
+    return { vouched, principal: stringify(vouched.principal) };
+  } catch (fault) {
+    return { principal: "", fault };
   }
 }

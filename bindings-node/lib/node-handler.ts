@@ -54,7 +54,12 @@ function headOf(
 function bodyOf(req: Request, parsed: unknown): Body | undefined {
   if (parsed !== undefined) return parsedBody(parsed);
   if (req.readableDidRead) return undefined;
-  return streamedBody(req[Symbol.asyncIterator](), () => req.complete && req.readableLength === 0);
+  const read = streamedBody(req[Symbol.asyncIterator](), () => req.complete && req.readableLength === 0);
+  return async () => {
+    const [piece, more] = await read();
+    // Middleware may have called `setEncoding`.
+    return [typeof piece === "string" ? Buffer.from(piece, req.readableEncoding!) : piece, more];
+  };
 }
 
 async function respond(exchange: Exchange, req: Request, res: Response): Promise<void> {
@@ -80,6 +85,8 @@ async function respond(exchange: Exchange, req: Request, res: Response): Promise
 
 function setHead(res: Response, [status, headers]: ResponseHead): void {
   res.statusCode = status;
-  for (const [name] of headers) if (name !== "vary") res.removeHeader(name);
-  for (const [name, value] of headers) res.appendHeader(name, value);
+  // Node 20.0 has no `appendHeader` for HTTP/2.
+  const values = new Map([["vary", [res.getHeader("vary") ?? []].flat().map(String)]]);
+  for (const [name, value] of headers) values.set(name, [...(values.get(name) ?? []), value]);
+  for (const [name, all] of values) if (all.length > 0) res.setHeader(name, all.length > 1 ? all : all[0]!);
 }

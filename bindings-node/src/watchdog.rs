@@ -105,12 +105,15 @@ impl State {
                 let suspects: BTreeSet<_> = self.running.values().map(label).collect();
                 let others = if suspects.len() > MAX_NAMED { " and others" } else { "" };
                 let named = suspects.into_iter().take(MAX_NAMED).reduce(|all, one| all + ", " + &one)?;
-                format!("the event loop has been held for over a second during {named}{others}")
+                format!(
+                    "the event loop has been held for over a second by the application's own code, or by \
+                     one of these after an await: {named}{others}"
+                )
             }
         };
         (self.reported.len() < MAX_REPORTS && self.reported.insert(cause.clone())).then(|| {
             format!(
-                "{cause}, and all other calls wait. Await an asynchronous function in place of a blocking one \
+                "{cause}. All other calls wait. Await an asynchronous function in place of a blocking one \
                  such as execSync, and move long computations to a worker thread"
             )
         })

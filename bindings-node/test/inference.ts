@@ -176,3 +176,11 @@ export async function annotated(): Promise<void> {
   typeOf(await client.getPrompt({ name: "prompt" })).is<mcp.GetPromptResult>(true);
   typeOf(await client.readResource({ uri: "a://b" })).is<mcp.ReadResourceResult>(true);
 }
+
+export function mounts(server: McpServer, request: Request): Promise<Response> {
+  typeOf(server.nodeHandler()).is<mcp.NodeHandler>(true);
+  typeOf(server.fetch).is<mcp.FetchHandler>(true);
+  // @ts-expect-error: the name is misspelt.
+  void ({ authinfo: { subject: "a" } } satisfies mcp.FetchOptions);
+  return server.fetch(request, { address: "::1", authInfo: { subject: "a" } } satisfies mcp.FetchOptions);
+}

@@ -165,10 +165,10 @@ test("a blocking call is logged while it blocks", async (t) => {
   const program = Program.withServer(t, BLOCKING);
   for (const [name, cause] of [
     ["at_once", 'tool "at_once" has held the event loop for over a second'],
-    ["later", 'the event loop has been held for over a second during tool "later"'],
+    ["later", `by the application's own code, or by one of these after an await: tool "later"`],
   ]) {
     program.send(name);
-    await program.logged(`${cause}, and all other calls wait. Await an asynchronous function`);
+    await program.logged(`${cause}. All other calls wait. Await an asynchronous function`);
     writeFileSync(join(program.cwd, "go"), "");
     assert.equal((await program.result()).isError, false);
   }

@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import { mkdirSync, rmSync } from "node:fs";
 import { createServer, request as httpRequest } from "node:http";
+import * as http2 from "node:http2";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
@@ -154,6 +155,87 @@ test("the application's sign-in becomes the principal and authInfo", async (t) =
   guarded.registerTool("t", {}, look);
   await guarded.fetch(callOf("t", { headers: { authorization: "Bearer b" } }), { authInfo });
   assert.deepEqual([seen[0].subject, seen[1].token], ["bob", "b"]);
+});
+
+test("a foreign req.auth is a mistake only where the server relies on it", async (t) => {
+  const [guarded, open] = [newServer(t, { tokenVerifier: () => ({ subject: "bob" }) }), newServer(t)];
+  const log = logOf(t);
+  let auth;
+  const [guardedUrl, openUrl] = await Promise.all(
+    [guarded, open].map((server) => {
+      server.registerTool("t", {}, (ctx) => ctx.principal.subject);
+      return listening(t, (req, res) => server.nodeHandler()(Object.assign(req, { auth }), res));
+    }),
+  );
+  const circular = {};
+  circular.self = circular;
+  const shapes = [{ sub: "ann" }, { user: "ann", password: "p" }, () => {}, "ann", circular];
+  for (auth of shapes) {
+    assert.equal(textOf(await post(guardedUrl, "t", "{}", { authorization: "Bearer b" })), "bob");
+    assert.equal((await send(guardedUrl, "t")).status, 401);
+    assert.equal((await send(openUrl, "t")).status, 500);
+  }
+  await until(() => log.some((entry) => /is not an object.*take an AuthInfo/.test(entry)));
+});
+
+test("the guide's middleware makes a principal of a JWT's payload", async (t) => {
+  const source = guideExamples().find((code) => code.includes("function asPrincipal"));
+  const asPrincipal = new Function(`return ${source}`)();
+  const server = newServer(t);
+  server.registerTool("t", { scopes: ["b"] }, (ctx) => ctx.principal.subject);
+  const signIn = (req, _, next) => ((req.auth = { sub: "ann", scope: "a b", iat: 1 }), next());
+  const url = await listening(t, express().use(signIn, asPrincipal, server.nodeHandler()));
+  assert.equal(textOf(await post(url, "t")), "ann");
+});
+
+test("fetch believes a proxy only at the address that it is told", async (t) => {
+  const server = newServer(t, { tokenVerifier: () => {}, http: { trustedProxies: ["192.0.2.0/24"] } });
+  for (const [address, scheme] of [
+    ["192.0.2.7", "https"],
+    ["198.51.100.7", "http"],
+    [undefined, "http"],
+    [{ port: 80 }, "http"],
+  ]) {
+    const request = callOf("t", { headers: { "x-forwarded-proto": "https" } });
+    const response = await server.fetch(request, { address });
+    assert.match(response.headers.get("www-authenticate"), new RegExp(`"${scheme}://localhost/`));
+  }
+});
+
+test("HTTP/2 is served, and of the application's headers only Vary is joined", async (t) => {
+  const origin = "https://app.example";
+  const server = newServer(t, { http: { allowedOrigins: [origin] } });
+  server.registerTool("t", {}, () => "ok");
+  const web = http2.createServer((req, res) => {
+    res.setHeader("vary", "Cookie");
+    res.setHeader("content-type", "text/html");
+    return server.nodeHandler()(req, res);
+  });
+  await once(web.listen(0, "127.0.0.1"), "listening");
+  const session = http2.connect(`http://127.0.0.1:${web.address().port}`);
+  t.after(() => (session.destroy(), web.close()));
+  const stream = session.request({ ":method": "POST", ":path": "/mcp", origin, ...headersFor("t") });
+  const [headers] = await once(stream.end(toolCall("t")), "response");
+  assert.deepEqual([headers[":status"], headers["content-type"]], [200, "application/json"]);
+  assert.match(headers.vary, /^Cookie, Origin/i);
+  assert.equal(textOf((await json(stream)).result), "ok");
+});
+
+test("a body is served after middleware has set its encoding", async (t) => {
+  const server = newServer(t);
+  server.registerTool("t", { inputSchema: ANY_OBJECT }, ({ text }) => text);
+  const text = "é€".repeat(50_000);
+  for (const encoding of ["utf8", "latin1", "base64"]) {
+    const url = await listening(t, (req, res) => server.nodeHandler()(req.setEncoding(encoding), res));
+    assert.equal(textOf(await post(url, "t", JSON.stringify({ text }))), text, encoding);
+  }
+});
+
+test("a body's stream that gives no bytes is logged", async (t) => {
+  const [server, log] = [newServer(t), logOf(t)];
+  const body = new ReadableStream({ start: (stream) => stream.enqueue(toolCall("t")) });
+  assert.equal((await server.fetch(callOf("t", { body }))).ok, false);
+  await until(() => log.some((entry) => entry.includes("must give bytes")));
 });
 
 test("fetch serves a public name only if it is listed", async (t) => {
