@@ -353,10 +353,13 @@ test("nodeHandler recovers tasks before any request", async (t) => {
   const config = { task: true, restartable: true };
   first.registerTool("t", config, (ctx) => (started.resolve(), once(ctx.signal, "abort").then(() => {})));
   second.registerTool("t", config, (ctx) => recovered.resolve(ctx.taskId));
+  // An idle client does not keep the process alive until the task starts.
+  const alive = setInterval(() => {}, 1000);
+  t.after(() => clearInterval(alive));
   const { taskId } = await (await Client.connect(first, { tasks: true })).callTool({ name: "t" });
   await started;
   await first.close();
-  await listening(t, second.nodeHandler());
+  second.nodeHandler();
   assert.equal(await recovered, taskId);
 });
 
