@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from conformance.test_conformance import RUNNER, faults
+from conformance.runner import RUNNER, faults
 from harness.processes import LANGUAGES, NODE, TESTS
 from harness.protocol import LEGACY, MODERN
 
