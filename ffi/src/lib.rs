@@ -15,10 +15,8 @@ mod executor;
 mod json;
 mod observers;
 mod reminder;
-#[cfg(any(windows, target_os = "macos"))]
-mod resident;
 mod server;
-mod signals;
+mod system;
 mod user_data;
 
 /// The number of this header's ABI. Later ones only add to it.

@@ -10,7 +10,7 @@ use crate::boundary::status::{Status, TRUNNION_PANIC};
 use crate::boundary::{Error, Result, Str, guard_new};
 use crate::executor::Executor;
 use crate::server::{Hold, Server};
-use crate::signals::PipeShield;
+use crate::system::signals::PipeShield;
 
 impl Client {
     fn in_memory(server: Hold, options: Str) -> Result<Box<Self>> {

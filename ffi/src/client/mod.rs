@@ -18,7 +18,7 @@ use crate::boundary::status::{Status, TRUNNION_TIMEOUT};
 use crate::boundary::{Error, OwnedString, Result, Str, guard, guard_new, or_default, required, terminated};
 use crate::executor::{self, Executor};
 use crate::server::Hold;
-use crate::signals::PipeShield;
+use crate::system::signals::PipeShield;
 
 /// How often a wait looks whether the thread that was dispatching has left off.
 const TURN_POLL: Duration = Duration::from_millis(5);

@@ -14,7 +14,7 @@ use crate::bell::WakeCallback;
 use crate::boundary::status::{Status, TRUNNION_BUSY, TRUNNION_STOPPED};
 use crate::boundary::{Error, Result, Str, guard, or_default, required};
 use crate::executor::{self, Executor};
-use crate::signals::{self, PipeShield, StopWatch};
+use crate::system::signals::{self, PipeShield, StopWatch};
 use crate::user_data::{Finalizer, UserData};
 
 /// The time that a program has to end by itself once nobody can want it any more.

@@ -18,6 +18,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::StandardStreams;
 
+/// Lets a listener take a port whose last connections are still closing.
+pub(crate) const REUSES_ADDRESSES: bool = true;
+
 /// The variables that a server's process gets from ours. The others may hold secrets.
 pub(crate) const INHERITED_VARIABLES: &[&str] = &[
     "HOME",

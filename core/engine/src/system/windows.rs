@@ -27,6 +27,9 @@ use windows_sys::core::BOOL;
 use super::StandardStreams;
 use super::scribe::{Scribe, Watch};
 
+/// Here the option would let a listener take a port that is in use.
+pub(crate) const REUSES_ADDRESSES: bool = false;
+
 /// The variables that a server's process gets from ours. The others may hold secrets.
 pub(crate) const INHERITED_VARIABLES: &[&str] = &[
     "APPDATA",

@@ -111,8 +111,8 @@ impl Entry<'_> {
             && line.contains(' ')
             && !Path::new(&self.cwd()?.unwrap_or_default()).join(variables.expand_path(line)?).exists()
         {
-            // On Windows a backslash belongs to a path, and escapes nothing.
-            let line = if cfg!(windows) { &line.replace('\\', r"\\") } else { line };
+            // Where a backslash belongs to a path, it escapes nothing.
+            let line = if std::path::is_separator('\\') { &line.replace('\\', r"\\") } else { line };
             words = shlex::split(line).ok_or("command has a quote that is not closed")?;
         }
         let expand = |(index, word): (usize, &String)| match index {

@@ -94,7 +94,7 @@ fn bind(address: &str) -> io::Result<TcpListener> {
     candidates.sort_by_key(SocketAddr::is_ipv6);
     let address = *candidates.first().ok_or_else(|| io::Error::other("the name has no address"))?;
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_reuseaddr(crate::system::REUSES_ADDRESSES)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
