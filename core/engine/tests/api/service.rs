@@ -4,7 +4,7 @@ use axum::body::{Body, to_bytes};
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use tower_service::Service as _;
-use trunnion::{Context, Principal, Service, SetupErrorKind, Tool};
+use trunnion::{Context, Principal, Server, Service, SetupErrorKind, Tool};
 
 use super::{server, text};
 
@@ -60,6 +60,24 @@ async fn every_clone_of_a_closed_service_refuses() {
     service.clone().close().await;
     service.close().await;
     assert_eq!(call(&mut service, |_| {}).await.0, StatusCode::SERVICE_UNAVAILABLE);
+}
+
+#[tokio::test]
+async fn a_closed_service_opens_no_news_for_a_session_of_any_replica() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("store.db").display());
+    let replica = || Server::builder("test").configure(|own| own.store.url = Some(url.clone())).build();
+    let [mut first, mut second] = [(); 2].map(|()| replica().unwrap().service().unwrap());
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
+    let greeting = Request::post("http://localhost/")
+        .header("content-type", "application/json")
+        .body(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}).to_string());
+    let session = first.call(greeting.unwrap()).await.unwrap().headers()["mcp-session-id"].clone();
+    for service in [&mut first, &mut second] {
+        service.close().await;
+        let news = Request::get("http://localhost/").header("mcp-session-id", &session).body(String::new());
+        assert_eq!(service.call(news.unwrap()).await.unwrap().status(), StatusCode::SERVICE_UNAVAILABLE);
+    }
 }
 
 #[test]

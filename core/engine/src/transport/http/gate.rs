@@ -136,6 +136,8 @@ impl Gate {
     /// Ends the streams and drains the calls. The last answers then get what is left of `limits.drain`.
     pub async fn end(&self, all_written: impl Future<Output = ()>) {
         let began = Instant::now();
+        // First, so that a session which is restored meanwhile cannot open its news.
+        self.service.run.origin.refuse_new_work();
         self.service.sessions.end_news();
         self.service.run.drain(Ending::Stopped).await;
         let left = self.service.run.engine.config.limits.drain.saturating_sub(began.elapsed());

@@ -138,6 +138,9 @@ impl Service {
         };
         let (stream, position) = resumed.unwrap_or_else(|| (session.news.clone(), None));
         if Arc::ptr_eq(&stream, &session.news) {
+            if self.run.origin.is_stopping() {
+                return Err(RpcError::shutting_down());
+            }
             session.listen_here();
             self.sessions.save(&session).await;
         }
