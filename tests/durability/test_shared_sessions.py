@@ -1,9 +1,16 @@
 """A legacy session on a shared store belongs to every replica."""
 
+import itertools
+import socket
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
+from durability.stores import config_for, on_sqlite
 from harness.http import HttpClient
 from harness.patterns import expect
-from harness.processes import eventually
+from harness.processes import LANGUAGES, HttpServer, eventually, free_port
 from harness.protocol import LEGACY, echo, initialize, text_of, tool_call
 from harness.rounds import EVERYTHING, Dialogue, accept
 
@@ -76,6 +83,32 @@ def test_answers_and_cancellations_find_the_replica_that_holds_their_request(rep
     here.await_count("cancelled", "sleep", 1)
 
 
+class Forking(HttpServer):
+    def command(self, lang, arguments):
+        return [sys.executable, Path(__file__).with_name("forking_server.py"), str(self.port), *arguments]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@on_sqlite
+@pytest.mark.skipif("python" not in LANGUAGES, reason="needs the Python package")
+def test_workers_that_were_forked_from_one_server_are_replicas(store, client, moved, own):
+    sibling = SimpleNamespace(port=free_port())
+    here = client(own(Forking("python", config_for(store.url), arguments=[str(sibling.port)])), LEGACY)
+    eventually(lambda: is_listening(sibling.port), "the other worker to listen")
+    there = moved(here, sibling)
+    here.start(1, "confirm")
+    there.start(2, "confirm")
+    mine, theirs = here.receive()["id"], there.receive()["id"]
+    assert abs(mine - theirs) > 10, "each counts from a number of its own"
+    there.send({"id": mine, "result": accept()})
+    here.send({"id": theirs, "result": {"action": "decline"}})
+    assert (text_of(here.receive()), text_of(there.receive())) == ("accept", "decline")
+
+
 def test_what_cannot_be_passed_on_is_refused_and_holds_up_no_usual_answer(replica, client, moved):
     here, other = client(replica(), LEGACY), replica()
     flooder = client(other, LEGACY)
@@ -88,6 +121,20 @@ def test_what_cannot_be_passed_on_is_refused_and_holds_up_no_usual_answer(replic
     assert (status(3 << 20), status(2_000_000)) == (413, 202)
     eventually(lambda: status(2_000_000) == 429, "the allowance to be spent")
     assert moved(here, other).post(answer).status == 202
+    assert text_of(here.receive()) == "deleted a"
+
+
+@on_sqlite
+def test_an_answer_that_is_taken_in_an_outage_arrives_after_it(store, replica, client, moved):
+    here = client(replica(), LEGACY)
+    there = moved(here, replica(store={"timeout": 0.2}))
+    here.start(1, "confirm", item="a")
+    answer = {"id": here.receive()["id"], "result": accept(ok=True)}
+    assert there.post(PING).status == 200
+    with store.outage("locked"):
+        assert there.post(answer).status == 202
+        large = ({"id": number, "result": {"text": "x" * 1_500_000}} for number in itertools.count())
+        eventually(lambda: there.post(next(large)).status == 503, "the waiting messages to fill their room")
     assert text_of(here.receive()) == "deleted a"
 
 

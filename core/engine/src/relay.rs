@@ -1,7 +1,7 @@
 //! Telling the server's other processes what has changed, through the store.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -51,8 +51,8 @@ pub(crate) enum Source {
 
 pub(crate) struct Relay {
     store: Arc<Store>,
-    /// Tells this process's own rows from the others'.
-    sender: i64,
+    /// Tells this process's own rows from the others'. It is drawn late, because a server may fork before it starts.
+    sender: LazyLock<i64>,
     unsent: Tray,
     own: Tray,
     /// For usual messages and for large ones, when all that has been forwarded will have been paid for.
@@ -84,18 +84,38 @@ impl Change {
 }
 
 impl Tray {
-    fn put(&self, change: Change) {
-        let Some((changes, held)) = &mut *self.changes.lock() else { return };
+    /// Tells whether there was room.
+    fn offer(&self, change: Change) -> bool {
+        let Some((changes, held)) = &mut *self.changes.lock() else { return true };
         let bytes = change.bytes();
-        let fits = *held + bytes <= MAX_TRAY_BYTES;
-        if changes.insert(if fits { change } else { Change::Missed }) && fits {
+        if change != Change::Missed && *held + bytes > MAX_TRAY_BYTES {
+            return false;
+        }
+        if changes.insert(change) {
             *held += bytes;
         }
         self.filled.notify_one();
+        true
     }
 
+    fn put(&self, change: Change) {
+        if !self.offer(change) {
+            self.offer(Change::Missed);
+        }
+    }
+
+    /// What is taken keeps its room until `settle`, so that it can come back.
     fn take(&self) -> BTreeSet<Change> {
-        self.changes.lock().as_mut().map(std::mem::take).unwrap_or_default().0
+        self.changes.lock().as_mut().map(|(changes, _)| std::mem::take(changes)).unwrap_or_default()
+    }
+
+    fn settle(&self, mut coming_back: BTreeSet<Change>) {
+        let Some((changes, held)) = &mut *self.changes.lock() else { return };
+        changes.append(&mut coming_back);
+        *held = changes.iter().map(Change::bytes).sum();
+        if !changes.is_empty() {
+            self.filled.notify_one();
+        }
     }
 }
 
@@ -104,7 +124,7 @@ impl Relay {
         let (unsent, own) = Default::default();
         Arc::new(Self {
             store,
-            sender: random_number(),
+            sender: LazyLock::new(random_number),
             unsent,
             own,
             forwarded: Mutex::new([Instant::now(); 2]),
@@ -128,8 +148,8 @@ impl Relay {
         }
         let stray = Change::Stray { session: session.into(), message: message.into() };
         *paid = now.max(*paid) + second * stray.bytes() as u32 / FORWARDED_BYTES;
-        self.publish(stray);
-        Ok(())
+        let is_taken = self.unsent.offer(stray);
+        is_taken.then_some(()).ok_or_else(|| RpcError::unavailable("Too many messages wait for the store"))
     }
 
     /// Publishes a change that this process receives too, in its turn.
@@ -181,6 +201,7 @@ impl Relay {
         let mut last = None;
         loop {
             let own = self.own.take();
+            self.own.settle(BTreeSet::new());
             if own.is_empty() || !self.store.is_failing() {
                 _ = self.catch_up(&mut last, receive).await;
             }
@@ -195,15 +216,13 @@ impl Relay {
     async fn send(&self) -> bool {
         let changes = self.unsent.take();
         let is_sent = changes.is_empty() || self.append(&changes).await.is_ok();
-        if !is_sent {
-            changes.into_iter().for_each(|change| self.publish(change));
-        }
+        self.unsent.settle(if is_sent { BTreeSet::new() } else { changes });
         is_sent
     }
 
     async fn append(&self, changes: &BTreeSet<Change>) -> store::Result<()> {
         self.store
-            .append_event(serde_json::to_string(&Row { sender: self.sender, changes }).unwrap_or_default())
+            .append_event(serde_json::to_string(&Row { sender: *self.sender, changes }).unwrap_or_default())
             .await
     }
 
@@ -230,7 +249,7 @@ impl Relay {
                 // A newer release may tell of changes that this one does not know.
                 let row = serde_json::from_str::<Row<Vec<serde_json::Value>>>(&row).ok();
                 let changes =
-                    row.filter(|row| row.sender != self.sender).into_iter().flat_map(|row| row.changes);
+                    row.filter(|row| row.sender != *self.sender).into_iter().flat_map(|row| row.changes);
                 let changes: Vec<Change> =
                     changes.filter_map(|change| serde_json::from_value(change).ok()).collect();
                 for change in changes {

@@ -1,7 +1,7 @@
 //! Admitting calls, and starting each when its lane has room.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,6 +12,7 @@ use super::{CallKind, CancelReason, Hooks, Job};
 use crate::budget::Budget;
 use crate::config::Limits;
 use crate::state::Vault;
+use crate::system::random_number;
 
 /// How far a stream is read ahead of the calls that run, so that cancellations get past a burst.
 const MAX_WAITING: usize = 65_536;
@@ -36,7 +37,8 @@ pub(crate) struct Scheduler {
     pub server_info: String,
     pub vault: Vault,
     pub hooks: Hooks,
-    next_serial: AtomicU64,
+    /// Its start is drawn late, because a server may fork before it starts.
+    next_serial: LazyLock<AtomicU64>,
     lanes: Mutex<Lanes>,
 }
 
@@ -91,7 +93,9 @@ impl CallState {
 }
 
 impl Scheduler {
-    pub fn new(limits: Limits, server_info: String, vault: Vault, first_serial: u64) -> Arc<Self> {
+    pub fn new(limits: Limits, server_info: String, vault: Vault, has_replicas: bool) -> Arc<Self> {
+        // Replicas ask questions in one legacy session, and must not take each other's answers.
+        let anywhere = || AtomicU64::new(random_number().cast_unsigned() % (1 << 30) + 1);
         Arc::new(Self {
             inbound: Budget::new(limits.buffered_bytes),
             asking: Budget::new(limits.buffered_bytes),
@@ -101,7 +105,7 @@ impl Scheduler {
             server_info,
             vault,
             hooks: Hooks::default(),
-            next_serial: AtomicU64::new(first_serial),
+            next_serial: LazyLock::new(if has_replicas { anywhere } else { || AtomicU64::new(1) }),
             lanes: Mutex::default(),
         })
     }

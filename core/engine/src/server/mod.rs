@@ -41,7 +41,6 @@ use crate::relay::{Change, Relay};
 use crate::state::{NEEDS_STORE, Vault};
 use crate::store::Store;
 use crate::subscriptions::{Hearers, Subscriptions};
-use crate::system::random_number;
 use crate::tasks::Tasks;
 
 /// Beyond this many unheard changes of sessions, a transport learns of some only at its next sweep.
@@ -91,11 +90,12 @@ impl Engine {
             |revision: &Revision| config.protocol.versions.iter().any(|name| name == revision.name());
         let revisions = Revision::NEWEST_FIRST.into_iter().filter(is_served).collect();
         let (store, catalog) = (Store::new(&config)?, Arc::<Catalog>::default());
-        // Replicas ask questions in one legacy session, and must not take each other's answers.
-        let first_serial =
-            if store.is_shared() { random_number().cast_unsigned() % (1 << 30) + 1 } else { 1 };
-        let scheduler =
-            Scheduler::new(config.limits.clone(), server_info, Vault::new(&config, &store)?, first_serial);
+        let scheduler = Scheduler::new(
+            config.limits.clone(),
+            server_info,
+            Vault::new(&config, &store)?,
+            store.is_shared(),
+        );
         let relay = Relay::new(store.clone());
         let (access, accounts) =
             (Access::new(&config), Accounts::new(config.limits.clone(), scheduler.inbound.clone()));
