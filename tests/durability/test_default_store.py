@@ -1,5 +1,6 @@
 """The SQLite file of a server that has a task tool and names no store."""
 
+import hashlib
 import shutil
 import stat
 import sys
@@ -62,6 +63,15 @@ def test_the_default_store_is_per_name_program_and_working_directory(run, tmp_pa
     assert Task(twin, task.id).get()["status"] == "input_required"
     assert [code_of(Task(each, task.id).request("get")) for each in strangers] == [-32602] * 3
     assert [entry.name for entry in (tmp_path / "state").iterdir()] == ["trunnion"]
+
+
+def test_the_name_of_the_file_is_a_stored_format(run, tmp_path):
+    name = "My café " + "x" * 40
+    waiting(run(name=name))
+    parts = [name.encode(), bytes(PROGRAM), bytes(tmp_path)]
+    digest = hashlib.sha256(b"".join(len(part).to_bytes(8, "big") + part for part in parts)).hexdigest()
+    files = (tmp_path / "state" / "trunnion").glob("*.sqlite")
+    assert [file.name for file in files] == [f"My-caf---{'x' * 31}-{digest[:16]}.sqlite"]
 
 
 def test_the_state_directory_is_in_the_home_unless_one_is_named(run, tmp_path):
