@@ -1,10 +1,16 @@
 import asyncio
 import inspect
 import logging
+import signal
 import sys
 
 import pytest
 from trunnion import Client, MCPServer
+
+
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and so would each process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
