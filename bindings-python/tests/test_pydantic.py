@@ -189,6 +189,8 @@ def test_the_package_imports_nothing_beyond_the_standard_library():
         import datetime, trunnion
         def tool(day: datetime.date = datetime.date.min) -> list[int]: ...
         trunnion.MCPServer().add_tool(tool)
-        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        # Python 3.15 generates this file of its library as it is built, and does not list it.
+        standard = sys.stdlib_module_names | {"_missing_stdlib_info"}
+        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - standard)
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "trunnion\n"

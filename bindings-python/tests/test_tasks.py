@@ -37,7 +37,8 @@ def on_file(tmp_path):
 def file_locked(tmp_path):
     """By another process, since the system's locks do not hold between two copies of SQLite in one."""
     program = (
-        "import sqlite3; db = sqlite3.connect('db', 60); db.execute('begin exclusive'); input('held\\n')"
+        "import sqlite3; db = sqlite3.connect('db', timeout=60); "
+        "db.execute('begin exclusive'); input('held\\n')"
     )
 
     @contextlib.contextmanager
